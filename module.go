@@ -131,14 +131,15 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 //			hold     <duration>
 //			idempotent
 //			recover {
-//				storage <module> [{ ... }]
-//				secret  <text>
-//				keep    <duration>
+//				storage  <module> [{ ... }]
+//				secret   <text>
+//				keep     <duration>
+//				progress <regexp>
 //			}
 //		}
 //	}
 //
-// Every line is optional. The lines rule, text, field, path and map_url may be repeated.
+// Every line is optional. The lines rule, text, field, path, map_url and progress may be repeated.
 func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	parsed, err := directive.Parse(d)
 	if err != nil {

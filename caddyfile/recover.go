@@ -20,6 +20,10 @@ func recoverOptions(r *config.Recover) []option {
 			}
 			return nil
 		}},
+		{syntax: "progress <regexp>", repeatable: true, set: appendStrings(&r.Progress), check: func() error {
+			_, err := (&config.Recover{Progress: r.Progress[len(r.Progress)-1:]}).ProgressPatterns()
+			return err
+		}},
 	}
 }
 

@@ -17,6 +17,7 @@ func TestRecoverHasAJSONEquivalent(t *testing.T) {
 	const storage = `"storage":{"module":"file_system","root":"/a"}`
 	for lines, want := range map[string]string{
 		"recover": `{"recover":{}}`,
+		"recover {\nprogress ^Step\nprogress \"% done$\"\n}":                   `{"recover":{"progress":["^Step","% done$"]}}`,
 		"recover {\nstorage file_system /a\nsecret " + secret + "\n}":          `{"recover":{` + storage + `,"secret":"` + secret + `"}}`,
 		"recover {\nstorage file_system {\nroot /a\n}\nkeep 1s\n}\nidempotent": `{"idempotent":true,"recover":{` + storage + `,"keep":1000000000}}`,
 	} {
@@ -55,6 +56,7 @@ func TestAMistakeInRecoverNamesItsLineAndNotTheSecret(t *testing.T) {
 		{"recover {\nsecret {env." + secret + "}\n}", "4", "{$NAME}"},
 		{"recover {\nkeep " + secret + "\n}", "4", "positive duration"},
 		{"recover {\nkeep 0s\n}", "4", "positive duration"},
+		{"recover {\nprogress a\nprogress (\n}", "5", "not a regular expression"},
 		{"recover {\nstorage\n}", "4", "`storage <module>`"},
 		{"recover {\nstorage tape\n}", "4", "not registered"},
 		{"recover {\nstorage file_system {\nsize 1\n}\n}", "5", "size"},

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"regexp"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -29,6 +31,11 @@ type Recover struct {
 
 	// How long an alias lasts after its last change. Default: `720h`.
 	Keep caddy.Duration `json:"keep,omitempty"`
+
+	// RE2 expressions for status texts that only report progress. Any other text that
+	// a caller has been sent is output, and rules out a new run, unless it ends in
+	// an ellipsis, or is the run's only text and ends in a full stop.
+	Progress []string `json:"progress,omitempty"`
 }
 
 // check never quotes the secret.
@@ -44,7 +51,23 @@ func (r *Recover) check() error {
 	case r.Keep < 0:
 		return errors.New("keep must be a positive duration, such as 720h")
 	}
-	return nil
+	_, err := r.ProgressPatterns()
+	return err
+}
+
+// ProgressPatterns compiles `progress`.
+func (r *Recover) ProgressPatterns() (patterns []*regexp.Regexp, err error) {
+	for _, text := range r.Progress {
+		pattern, err := regexp.Compile(text)
+		if err != nil {
+			return nil, fmt.Errorf("progress is not a regular expression: %w", err)
+		}
+		if text == "" {
+			return nil, errors.New("progress is empty, and so would match every text")
+		}
+		patterns = append(patterns, pattern)
+	}
+	return patterns, nil
 }
 
 // KeepTime returns `keep`, or its default.
