@@ -110,6 +110,11 @@ func (a *Attempt) UpstreamStatus(shown int) int {
 	return 0
 }
 
+// Upstream returns the address of the upstream that reverse_proxy chose last, or "".
+func (a *Attempt) Upstream() string {
+	return placeholder[string](a.trips.replacer, upstreamPlaceholder)
+}
+
 // Status returns the status that Caddy would answer the handler's error with, or zero.
 func (a *Attempt) Status() int {
 	if a.Err == nil {

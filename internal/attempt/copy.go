@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/caddyserver/caddy/v2"
@@ -38,6 +39,10 @@ type original struct {
 	outer, outerProviders *caddy.Replacer
 	// published has the placeholders of the latest attempt that has stopped changing them.
 	published atomic.Pointer[caddy.Replacer]
+
+	// mu guards placeholders, the outer ones that the caller's attempts have read.
+	mu           sync.Mutex
+	placeholders map[string]value
 }
 
 // Isolate makes every attempt run on a copy of the request as it is now, with a
@@ -82,6 +87,8 @@ type requestCopy struct {
 	published atomic.Bool
 	// isOwn says that the request is the proxy's, and so of no concern to outer handlers.
 	isOwn bool
+	// logFields keeps what later handlers log about such a request out of the caller's access log.
+	logFields *caddyhttp.ExtraLogFields
 }
 
 // Value implements [context.Context].
@@ -93,6 +100,10 @@ func (c *requestCopy) Value(key any) any {
 		return c.vars
 	case routeGroupsKey:
 		return c.groups
+	case caddyhttp.ExtraLogFieldsCtxKey:
+		if c.isOwn {
+			return c.logFields
+		}
 	}
 	return c.Context.Value(key)
 }
@@ -104,13 +115,18 @@ func (rq *Request) newCopy(ctx context.Context, w http.ResponseWriter, own *Own)
 	// PrepareRequest is the only way to bind a replacer to a request. It makes a shallow copy, whose context is not wanted.
 	bound := caddyhttp.PrepareRequest(&o.request, c.replacer, w, o.server)
 	*bound = *bound.WithContext(c)
-	bound.URL, bound.Body = &c.url, rq.nextBody
+	if bound.URL = &c.url; own == nil {
+		bound.Body = rq.nextBody
+	}
 	if own == nil || own.Header == nil {
 		bound.Header = o.request.Header.Clone()
 	}
 	if own != nil {
 		c.isOwn = !own.IsCallers
 		own.apply(bound)
+	}
+	if c.isOwn {
+		c.logFields = new(caddyhttp.ExtraLogFields)
 	}
 	c.replacer.Map(c.askOuter)
 	if c.request = bound; rq.detached && !c.isOwn {
@@ -128,11 +144,29 @@ func (c *requestCopy) askOuter(key string) (any, bool) {
 	if !c.published.Load() {
 		c.owner.Lock()
 		defer c.owner.Unlock()
+		if c.isOwn {
+			defer c.owner.saveLive()()
+		}
 		c.updateLive()
 		defer c.published.Store(c.published.Swap(true))
 		defer o.published.Store(o.published.Swap(c.replacer.WithoutFile()))
 	}
-	return o.outerProviders.Get(key)
+	answer, known := o.outerProviders.Get(key)
+	if !c.isOwn {
+		o.notePlaceholder(key, answer, known)
+	}
+	return answer, known
+}
+
+// saveLive returns a function that undoes [requestCopy.updateLive].
+func (rq *Request) saveLive() (restore func()) {
+	before, target, vars := *rq.live, *rq.live.URL, maps.Clone(rq.liveVars())
+	before.Header, before.URL = maps.Clone(before.Header), &target
+	return func() {
+		rq.setLive(&before)
+		clear(rq.liveVars())
+		maps.Copy(rq.liveVars(), vars)
+	}
 }
 
 // publish shows outer handlers and the access log what the handlers made of the request. It needs the lock.
@@ -149,12 +183,20 @@ func (c *requestCopy) publish() {
 }
 
 func (c *requestCopy) updateLive() {
-	live, r := c.owner.live, c.request
+	c.owner.setLive(c.request)
+	maps.Copy(c.owner.liveVars(), c.vars)
+}
+
+func (rq *Request) setLive(r *http.Request) {
+	live := rq.live
 	live.Method, live.Host, live.RequestURI, live.RemoteAddr = r.Method, r.Host, r.RequestURI, r.RemoteAddr
 	live.Body, live.ContentLength, *live.URL = r.Body, r.ContentLength, *r.URL
 	if !maps.EqualFunc(live.Header, r.Header, slices.Equal) {
 		httpmsg.Replace(live.Header, r.Header.Clone())
 	}
-	vars, _ := c.owner.original.request.Context().Value(caddyhttp.VarsCtxKey).(map[string]any)
-	maps.Copy(vars, c.vars)
+}
+
+func (rq *Request) liveVars() map[string]any {
+	vars, _ := rq.original.request.Context().Value(caddyhttp.VarsCtxKey).(map[string]any)
+	return vars
 }

@@ -18,6 +18,8 @@ type Own struct {
 	// Host and Header are a whole request's. Without them it is a read under the caller's.
 	Host   string
 	Header http.Header
+	// SetCookies are Set-Cookie lines of earlier answers, whose cookies it carries.
+	SetCookies []string
 	// IsCallers says that it is the caller's request with changes, so outer handlers are shown it.
 	IsCallers bool
 }
@@ -31,6 +33,7 @@ func (own *Own) apply(r *http.Request) {
 	if own.Header != nil {
 		r.Host, r.Header = own.Host, own.Header.Clone()
 		httpmsg.BodyEdited(r.Header)
+		delete(r.Header, "Last-Event-Id") // It is an event of another run.
 	} else {
 		httpmsg.BodyReplaced(r.Header)
 		if httpmsg.Delete(r.Header, aboutTheCall...); r.Header["Accept"] != nil {
@@ -40,6 +43,7 @@ func (own *Own) apply(r *http.Request) {
 			r.Header.Del("Content-Type")
 		}
 	}
+	httpmsg.AddCookies(r.Header, own.SetCookies)
 	if len(own.Body) > 0 {
 		r.Header.Set("Content-Length", strconv.Itoa(len(own.Body)))
 		// Unlike a bytes.Reader, this lets go of the bytes once they are read.
@@ -60,3 +64,6 @@ func (rq *Request) Copy() (own Own, ok bool) {
 
 // URL returns that of an isolated request, as it reached us.
 func (rq *Request) URL() url.URL { return rq.original.url }
+
+// Header returns that of an isolated request, as it reached us. It must not be changed.
+func (rq *Request) Header() http.Header { return rq.original.request.Header }
