@@ -183,7 +183,7 @@ func TestDryRunCountsWhatWouldHaveBeenRetriedAndStoresNothing(t *testing.T) {
 	}, agent.addr))
 	afterProgress := exchange{dialect: rest, operation: "stream", steps: []step{underLongID(func(t turn) {
 		t.open()
-		t.event(fmt.Sprintf(`{"statusUpdate":{"taskId":%q,"status":{"state":"TASK_STATE_WORKING","message":{"role":"ROLE_AGENT","parts":[{"text":"Thinking"}]}}}}`, t.taskID))
+		t.event(fmt.Sprintf(`{"statusUpdate":{"taskId":%q,"status":{"state":"TASK_STATE_WORKING","message":{"role":"ROLE_AGENT","parts":[{"text":"Thinking..."}]}}}}`, t.taskID))
 		t.event(fmt.Sprintf(`{"statusUpdate":{"taskId":%q,"status":%s}}`, t.taskID, failedStatus(rateLimited, "")))
 	})}}
 	bound := send(rateLimit)

@@ -47,10 +47,10 @@ func (s spelling) parts(texts ...string) string {
 
 func (s spelling) message(role, text string) string {
 	if s.tagged() {
-		return fmt.Sprintf(`{"kind":"message","messageId":"m","role":%q,"parts":%s}`, role, s.parts(text))
+		return fmt.Sprintf(`{"kind":"message","messageId":"m%x","role":%q,"parts":%s}`, text, role, s.parts(text))
 	}
 	member := map[string]string{"0.3": "content", "1.0": "parts"}[s.version]
-	return fmt.Sprintf(`{"messageId":"m","role":"ROLE_%s",%q:%s}`, strings.ToUpper(role), member, s.parts(text))
+	return fmt.Sprintf(`{"messageId":"m%x","role":"ROLE_%s",%q:%s}`, text, strings.ToUpper(role), member, s.parts(text))
 }
 
 func (s spelling) status(c change) string {
@@ -92,7 +92,13 @@ func (s spelling) task(changes []change) string {
 	for _, a := range artifacts {
 		spelt = append(spelt, s.artifact(a))
 	}
-	members := fmt.Sprintf(`"id":"t","contextId":"c","artifacts":[%s],%s`, strings.Join(spelt, ","), s.status(status))
+	history := []string{s.message("user", "go")}
+	for _, c := range changes {
+		if c.text != "" {
+			history = append(history, s.message("agent", c.text))
+		}
+	}
+	members := fmt.Sprintf(`"id":"t","contextId":"c","artifacts":[%s],"history":[%s],%s`, strings.Join(spelt, ","), strings.Join(history, ","), s.status(status))
 	if s.tagged() {
 		members += `,"kind":"task"`
 	}
@@ -263,11 +269,11 @@ func (r *randomTask) check(t *testing.T, body string) {
 	_, wantArtifacts := assemble(r.changes)
 	equal(t, "artifacts", fmt.Sprintf("%q", gotArtifacts), fmt.Sprintf("%q", wantArtifacts))
 
-	// The caller gets each status that the stream or a get showed, once.
+	// The caller gets each status, once.
 	var gotStatuses, wantStatuses []string
-	for count := 1; count <= len(r.changes); count++ {
-		if status, _ := assemble(r.changes[:count]); count <= r.cut.After || slices.Contains(r.atGet, count) {
-			wantStatuses = append(wantStatuses, r.state(status.state)+" "+status.text)
+	for _, c := range r.changes {
+		if c.state != "" {
+			wantStatuses = append(wantStatuses, r.state(c.state)+" "+c.text)
 		}
 	}
 	begun := map[string]bool{}
@@ -276,12 +282,13 @@ func (r *randomTask) check(t *testing.T, body string) {
 			gotStatuses = append(gotStatuses, c.state+" "+c.text)
 			continue
 		}
-		if r.appendOnly || !begun[c.artifact.id] {
+		// On 0.3 HTTP+JSON, the event that only closes an artifact has all of it.
+		if r.appendOnly && r.spelling != (spelling{"0.3", rest}) || !begun[c.artifact.id] {
 			equal(t, "appends to "+c.artifact.id, c.appended, begun[c.artifact.id])
 		}
 		begun[c.artifact.id] = true
 	}
-	equal(t, "statuses", strings.Join(gotStatuses, "; "), strings.Join(slices.Compact(wantStatuses), "; "))
+	equal(t, "statuses", strings.Join(gotStatuses, "; "), strings.Join(wantStatuses, "; "))
 	equal(t, "the last event is a status", len(got) > 0 && got[len(got)-1].state != "", true)
 	equal(t, "classes", strings.Join(classesIn(t, body, http.StatusOK), " "), r.class)
 	equal(t, "requests", int(r.requests.Load()), 1+len(r.atGet))

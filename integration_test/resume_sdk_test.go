@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/integration_test/internal/client"
 	"github.com/a2a-failure/caddy-a2a-failure/integration_test/internal/cutter"
@@ -56,6 +57,7 @@ func TestSDKCutStreams(t *testing.T) {
 			if sdk != "go-0.3" { // Its subscription to a quiet task sends nothing, not even headers, so there is no stream to cut.
 				each("subscribe", testCutSubscription)
 			}
+			each("keep-alives", testKeepAlivesAndAClosingChunk)
 			each("restart", testCutByARestart)
 		})
 	}
@@ -151,6 +153,22 @@ func testCutSubscription(t *testing.T, d cutDeployment) {
 	started.State, started.Error = "canceled", ""
 	equal(t, "ending", ending(result), ending(started))
 	equal(t, "runs", runs(t, d.agent, send.MessageID), 1)
+}
+
+// The task is held until the caller has been sent a keep-alive, after events with ids.
+func testKeepAlivesAndAClosingChunk(t *testing.T, d cutDeployment) {
+	held := d.request(client.Stream, "held chunks")
+	d.relay.Plan(held.MessageID, cutter.Cut{After: 2, Numbered: true, Then: func() {
+		time.AfterFunc(2500*time.Millisecond, func() { _ = d.agent.Release(t.Context(), held.MessageID) })
+	}})
+	// This one is cut before only its last status, so the proxy has nothing to send of its artifacts but their lastChunk.
+	whole := d.request(client.Stream, "chunks")
+	d.relay.Plan(whole.MessageID, cutter.Cut{After: 6, Numbered: true})
+	results, err := client.CallAll(testContext(t), []client.Request{held, whole})
+	must(t, err)
+	for _, result := range results {
+		equal(t, "the ending", ending(result), `completed [{report [one two]} {summary [final]}], 1 id, 1 task event, error ""`)
+	}
 }
 
 func testCutByARestart(t *testing.T, d cutDeployment) {

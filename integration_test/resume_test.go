@@ -94,7 +94,7 @@ var followings = []struct {
 	{name: "other-task", gets: []step{showsTask("task-9", "COMPLETED", "")}, result: "unreadable", class: "internal"},
 	{
 		name: "too-large", options: "resume\nmax_buffer 1MB", result: "unreadable", class: "internal",
-		gets: []step{showsTask("task-1", "COMPLETED", `,"artifacts":[{"artifactId":"a","parts":[{"text":"`+strings.Repeat("x", 2<<20)+`"}]}]`)},
+		gets: times(2, showsTask("task-1", "COMPLETED", `,"artifacts":[{"artifactId":"a","parts":[{"text":"`+strings.Repeat("x", 2<<20)+`"}]}]`)),
 	},
 }
 

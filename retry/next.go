@@ -34,6 +34,8 @@ const (
 	Follow
 	// Recover sets a failed task aside, until its alias tells whether the caller is shown it.
 	Recover
+	// Inspect sets a failure aside, until its whole task has been read.
+	Inspect
 )
 
 // Step is an action. If the piece was the call's failure, Decision says why it is or is not retried.

@@ -68,6 +68,8 @@ type Call struct {
 	Tenant string
 	// Bound says that a send names a task or carries a push notification config.
 	Bound bool
+	// TrimsHistory says that a send sets historyLength, so its answer may not show all that the agent did.
+	TrimsHistory bool
 	// Ambiguous says that the request is malformed or repeats a member that
 	// matters, so the agent may read it otherwise.
 	Ambiguous bool

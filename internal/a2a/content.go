@@ -17,8 +17,12 @@ type Content struct {
 	State State
 	// Submitted says that the state is submitted, which State counts as working.
 	Submitted bool
-	// Traits reads the messages of a task or a status event. It is nil in other events.
-	Traits func() Traits
+	// NotFinal says that a status event is not the stream's last, whatever its state.
+	NotFinal bool
+	// Message is the status's, or the reply itself.
+	Message Message
+	// ReadHistory is nil except in a task. Use [Content.History].
+	ReadHistory iter.Seq[Message]
 	// Status is the encoded status, and StatusKey what tells it from another, whatever its time.
 	Status, StatusKey string
 
@@ -26,6 +30,8 @@ type Content struct {
 	Artifacts iter.Seq[Artifact]
 	// Append says that an artifact event adds to the artifact, and does not replace it.
 	Append bool
+	// LastChunk says that an artifact event completes the artifact.
+	LastChunk bool
 	// Chunks, unless nil, reads the later events that differ from this one only in the text of its one part.
 	Chunks ChunkReader
 }
@@ -40,12 +46,13 @@ type ChunkReader interface {
 // ContentKind says what a message is.
 type ContentKind uint8
 
-// The kinds. OtherContent includes a message from the agent, and an error.
+// The kinds. OtherContent includes an error.
 const (
 	OtherContent ContentKind = iota
 	TaskContent
 	StatusContent
 	ArtifactContent
+	MessageContent
 )
 
 // Artifact is an artifact in a dialect's encoding.
@@ -63,6 +70,10 @@ type Update struct {
 	// Artifact is sent without its first Skip parts. If it has any to skip, it is appended.
 	Artifact Artifact
 	Skip     int
+	// OnlyCloses says that the caller has all of the artifact, and lacks only its lastChunk.
+	OnlyCloses bool
+	// Earlier, if it exists, is a message of the history, which is sent as a working status in place of the task's.
+	Earlier Message
 }
 
 // OwnRequest is a request that the proxy makes in a caller's name.
@@ -74,3 +85,11 @@ type OwnRequest struct {
 
 // ErrNoContent means that a message is no JSON object, or no protobuf message.
 var ErrNoContent = errors.New("not an A2A message")
+
+// State returns that of the event.
+func (u *Update) State() State {
+	if u.Earlier.Exists() {
+		return Working
+	}
+	return u.Task.State
+}

@@ -10,9 +10,11 @@ type Event struct {
 	Progress Progress
 	// Output is an artifact, or an agent's message other than the failure.
 	Output bool
-	// StatusOnly says that the event has the shape of a status update: a working status, a taskId and no id.
+	// StatusOnly says that the event has the shape of a status update: a working status with a message, a taskId and no id.
 	StatusOnly bool
-	Failures   []Failure
+	// NotFinal says that the event's state is an end, but that it says that the stream goes on.
+	NotFinal bool
+	Failures []Failure
 	// FaultStatus, unless zero, says that the event has no bytes and stands for an
 	// error of the proxy's own: its one failure, under this HTTP status.
 	FaultStatus int
@@ -60,18 +62,24 @@ const (
 	Working
 	Failed
 	Waiting
-	Ended // any other terminal state
+	Completed
+	Canceled
+	Rejected
 )
 
 // StateOf reads the TaskState enum, whose numbers all versions share.
 func StateOf(number uint64) State {
-	switch {
-	case number == 4:
+	switch number {
+	case 3:
+		return Completed
+	case 4:
 		return Failed
-	case number == 6, number == 8:
+	case 5:
+		return Canceled
+	case 6, 8:
 		return Waiting
-	case number >= 3 && number <= 8:
-		return Ended
+	case 7:
+		return Rejected
 	}
 	return Working
 }
@@ -86,6 +94,9 @@ func (s State) Progress() Progress {
 	}
 	return Settled
 }
+
+// IsTerminal reports whether a task in this state will never change again.
+func (s State) IsTerminal() bool { return s != NoState && s.Progress() == Settled }
 
 // AgentMessages remembers enough of a history to tell whether the agent said
 // anything but its failure, which some SDKs repeat there.
@@ -106,4 +117,12 @@ func (m *AgentMessages) Add(id []byte) {
 // Besides reports whether there is a message other than the failure.
 func (m *AgentMessages) Besides(failureID string) bool {
 	return m.count > 0 && (m.differ || m.firstID == "" || m.firstID != failureID)
+}
+
+// Error returns the error that the event is, or nil.
+func (e *Event) Error() *Failure {
+	if len(e.Failures) > 0 && e.Failures[0].IsError {
+		return &e.Failures[0]
+	}
+	return nil
 }

@@ -18,6 +18,7 @@ const (
 	NotFound      ResumeResult = "not_found"
 	AgentError    ResumeResult = "error"
 	Unreadable    ResumeResult = "unreadable"
+	Incomplete    ResumeResult = "incomplete"
 	CallerLeft    ResumeResult = "caller_left"
 	WouldResume   ResumeResult = "dry_run"
 )

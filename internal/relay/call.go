@@ -4,15 +4,18 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/attempt"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/reply"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/resume"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/upstream"
 	"github.com/a2a-failure/caddy-a2a-failure/retry"
 )
 
@@ -34,10 +37,11 @@ type call struct {
 	retries *retries
 	// recovery is nil without recover.
 	recovery  *recovery
-	keepAlive *time.Timer
-	// lastSent is when a resumable stream's caller last got something; midEvent says that it was only a part.
-	lastSent time.Time
-	midEvent bool
+	keepAlive keepAlive
+	// setCookies are the Set-Cookie lines of the answers that the caller has had, or will have.
+	setCookies []string
+	// keptMemory counts the latest failure that a run has set aside.
+	keptMemory memory.Lease
 	// first saves most calls an allocation.
 	first run
 }
@@ -55,7 +59,10 @@ type taskState struct {
 	delivered bool
 	// released says that the request has been freed for that reason.
 	released bool
-	seen     resume.Seen
+	// ended says that the stream has had the event that ends it.
+	ended bool
+	// seen is nil unless streams are resumed.
+	seen *resume.Seen
 
 	// Under recover: contextID is the first run's, work says that a run has used a tool or made an
 	// artifact, and final that the caller has had something which rules a new run out.
@@ -78,10 +85,17 @@ func (c *call) serve() error {
 				c.deliver(run, event)
 			case retry.RunAgain:
 				run.drop(event, step.Wait)
-			case retry.Recover:
+			case retry.Recover, retry.Inspect:
+				run.keep(event)
 				run.drop(event, drainLimit)
 			case retry.Follow:
 				c.handOver(run)
+			}
+		}
+		if step.Action == retry.Inspect {
+			if step = c.inspect(run); step.Action != retry.RunAgain {
+				c.recordRetry(run)
+				return c.finishWithKept(run)
 			}
 		}
 		switch step.Action {
@@ -114,6 +128,12 @@ func (c *call) note(run *run, event *a2a.Event) {
 	c.task.stated = cmp.Or(event.Progress, c.task.stated)
 	c.task.output = c.task.output || event.Output
 	c.task.progress = c.task.progress.After(event, c.a2a.Bound && c.a2a.Operation.Sends())
+	if event.Progress > a2a.Replied {
+		c.task.ended = !event.NotFinal || len(event.Failures) > 0
+	}
+	if c.recovery != nil && event.Kind != frame.Filler && event.Error() == nil && run.response.Status < http.StatusMultipleChoices {
+		c.reply.Runs = c.recovery.alias.Attempts // Only a caller that is shown the task is told.
+	}
 	for i := range event.Failures {
 		failure := &event.Failures[i]
 		failure.TaskID = cmp.Or(run.response.PublicID, c.publicID(), failure.TaskID, c.task.id)
@@ -127,7 +147,7 @@ func (c *call) deliver(run *run, event *a2a.Event) {
 	if run.mustTear {
 		return
 	}
-	if len(event.Failures) > 0 && c.endOwnRecovery(true) != nil && errorIn(event) == nil {
+	if len(event.Failures) > 0 && c.endOwnRecovery(true) != nil && event.Error() == nil {
 		*event = unknownRun(classify.Answered) // A later get might show the task as working.
 	}
 	if len(event.Failures) == 1 && (c.a2a.Operation != a2a.List || event.Failures[0].IsError) {
@@ -148,7 +168,7 @@ func (c *call) deliver(run *run, event *a2a.Event) {
 	default:
 		c.noteDelivery(run, event.Kind)
 		c.reply.Write(event)
-		c.watchSilence(run, event)
+		run.watchSilence(event)
 	}
 }
 
@@ -156,6 +176,7 @@ func (c *call) deliver(run *run, event *a2a.Event) {
 func (c *call) handOver(run *run) {
 	c.deliver(run, &a2a.Event{Piece: frame.Piece{Kind: frame.Filler}})
 	c.noteLastStatus(run)
+	run.stopTimer()
 	if c.recordTask(); run.lastEventIsOpen {
 		c.reply.EndEvent()
 	}
@@ -250,4 +271,27 @@ func (c *call) recordRetry(run *run) {
 			c.relay.retries.budget.Refund(c.recovery.spentAt)
 		}
 	}
+}
+
+// client makes the proxy's own calls as this caller.
+func (c *call) client() *upstream.Client {
+	return &upstream.Client{
+		Request: &c.request, Call: c.a2a, MaxMemory: c.relay.memory.Limit, OnGet: c.record.OwnGet,
+		NewResponse: func(call *a2a.Call) a2a.Response { return c.relay.newResponse(call, 0, nil) },
+	}
+}
+
+// currentRun says where to find the task that a run is about.
+func (c *call) currentRun(run *run) upstream.Run {
+	if run.follower != nil {
+		return run.follower.target
+	}
+	return upstream.Run{TaskID: c.followedID(), Upstream: run.attempt.Upstream(), SetCookies: slices.Concat(c.setCookies, run.setCookies)}
+}
+
+// unlocked lets go of the request's lock for a call to the agent.
+func (c *call) unlocked(do func()) {
+	c.request.Unlock()
+	defer c.request.Lock()
+	do()
 }

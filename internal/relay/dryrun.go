@@ -56,7 +56,7 @@ func (h *rehearsal) decide(run *run, event *a2a.Event) {
 	s := c.situation(run)
 	s.Now, s.TooLarge = time.Now(), c.request.Length() > int64(c.relay.maxBuffer)
 	s.Delivered = h.delivered || !h.holdEnds.IsZero() && s.Now.After(h.holdEnds)
-	if c.relay.recovers && c.a2a.Operation == a2a.Stream && len(c.task.id) >= minTaskID {
+	if c.relay.recovers && c.a2a.Operation == a2a.Stream && a2a.IsRecoverable(c.task.id) {
 		s.Delivered = c.task.final
 	}
 	if failure != nil {

@@ -52,7 +52,7 @@ func (r *run) end() (how ending) {
 		how = r.endBody()
 	}
 	if r.state != dropped {
-		stopTimer(&r.call.keepAlive)
+		r.call.keepAlive.stop()
 	}
 	switch {
 	case r.mustTear:
@@ -133,7 +133,7 @@ func (r *run) endBody() ending {
 // deliveredAll reports whether the caller has had all that it was waiting for.
 func (r *run) deliveredAll() bool {
 	if r.response.IsStream() {
-		return r.call.task.progress.Done()
+		return r.call.task.ended && r.call.task.progress > a2a.Replied
 	}
 	return r.call.task.delivered
 }
@@ -164,7 +164,7 @@ func (r *run) yieldFault(fault classify.Fault, cause error) ending {
 
 // substitute returns the error that stands in for an event which the caller's response cannot carry.
 func (c *call) substitute(run *run, event *a2a.Event) a2a.Fault {
-	if failure := errorIn(event); failure != nil {
+	if failure := event.Error(); failure != nil {
 		return statusFault(*failure, run.response.Status)
 	}
 	verdict := classify.Verdict{Class: classify.Internal, Source: classify.SourceProxy, Rule: "unreadable", Outcome: classify.Unknown}

@@ -12,8 +12,6 @@ import (
 const (
 	// holdAllowance is how much of a stream's opening events is held without counting toward max_memory.
 	holdAllowance = 32 << 10
-	// silenceLimit is well inside the 5 s after which Python's client gives up.
-	silenceLimit = 2 * time.Second
 	// paddingLimit tells white space that keeps a connection alive from white space that is merely first.
 	paddingLimit = time.Second
 )
@@ -41,7 +39,7 @@ func (c *call) hold(run *run, event *a2a.Event) {
 		})
 	}
 	h.bytes, h.hasEvents = append(h.bytes, event.Bytes...), h.hasEvents || event.Kind != frame.Filler
-	c.startKeepAlive()
+	c.keepAlive.start()
 }
 
 // release ends the holding, and sends what is held.
@@ -51,7 +49,7 @@ func (c *call) release(run *run) {
 	}
 	run.state = passing
 	run.stopTimer()
-	stopTimer(&c.keepAlive)
+	c.keepAlive.stop()
 	if h := &run.held; len(h.bytes) > 0 {
 		event := a2a.Event{Piece: frame.Piece{Kind: frame.Filler, Bytes: h.bytes}}
 		if h.bytes = nil; h.hasEvents {
@@ -61,39 +59,6 @@ func (c *call) release(run *run) {
 		c.reply.Write(&event)
 		c.noteDelivery(run, event.Kind)
 		h.memory.Release()
-	}
-}
-
-// startKeepAlive sends comments to a stream's caller who is kept waiting, until the timer is stopped.
-func (c *call) startKeepAlive() {
-	if c.keepAlive == nil && c.reply.TakesKeepAlives() {
-		c.afterFunc(&c.keepAlive, time.Until(c.started.Add(silenceLimit)), c.sendKeepAlive)
-	}
-}
-
-// watchSilence keeps a stream alive for as long as it is open, under resume.
-func (c *call) watchSilence(run *run, event *a2a.Event) {
-	if c.relay.patience == 0 || run.response.Format != frame.Events {
-		return
-	}
-	if c.midEvent = event.Kind == frame.Part; len(event.Bytes) > 0 || c.lastSent.IsZero() {
-		c.lastSent = time.Now()
-	}
-	if c.keepAlive == nil {
-		c.afterFunc(&c.keepAlive, time.Until(c.lastSent.Add(silenceLimit)), c.sendKeepAlive)
-	}
-}
-
-func (c *call) sendKeepAlive() {
-	// The timer is not moved for each event, which would cost more than this check.
-	wait := time.Until(c.lastSent.Add(silenceLimit))
-	if wait <= 0 {
-		if wait, c.lastSent = silenceLimit, time.Now(); !c.midEvent {
-			c.reply.KeepAlive()
-		}
-	}
-	if c.reply.Err() == nil {
-		c.afterFunc(&c.keepAlive, wait, c.sendKeepAlive)
 	}
 }
 

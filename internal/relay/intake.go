@@ -67,7 +67,7 @@ func (c *call) open(w http.ResponseWriter, r *http.Request, detected a2a.Call) b
 	c.request.Rewind()
 
 	if rl.retries != nil && recognition != a2a.NotA2A {
-		c.retries = &retries{relay: rl}
+		c.retries, c.keptMemory = &retries{relay: rl}, rl.memory.Lease(holdAllowance)
 	}
 	// Placeholders on a detached request would find the body that we have read empty.
 	mayResume := rl.patience != 0 && !rl.dryRun && (known.Operation.Streams() || recognition == a2a.Undecided)
@@ -80,7 +80,7 @@ func (c *call) open(w http.ResponseWriter, r *http.Request, detected a2a.Call) b
 	}
 	if mayRecover && c.retries != nil {
 		// A failure may have to be read and masked, so it is never passed on in gzip.
-		c.recovery, in.acceptEncoding = &recovery{keptMemory: rl.memory.Lease(holdAllowance)}, nil
+		c.recovery, in.acceptEncoding = new(recovery), nil
 	}
 	return recognition != a2a.NotA2A
 }

@@ -11,17 +11,15 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/attempt"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/upstream"
 )
 
 // This file has what every call needs under recover. A send's part is in
 // recover_send.go, and a get's or a subscribe's in recover_read.go.
 
 const (
-	// minTaskID is the length below which an agent may reuse an id, so that its task is not recovered.
-	minTaskID = 16
 	// startLimit is how long a new run may take to name its task, before other callers give it up.
 	startLimit = 30 * time.Second
 )
@@ -34,22 +32,24 @@ type recovery struct {
 	lookupErr error
 	// recorded says that the call's effect on the recovery has been stored.
 	recorded bool
+	// allowed says that the agent has shown this caller the task, and inDoubt that it could not be asked.
+	allowed, inDoubt bool
 
 	// ownsAlias says that this call's stream is what runs the task again.
 	ownsAlias bool
+	upstream  string
 	// spentAt is when the budget paid for the current attempt.
 	spentAt time.Time
 	// nextLook is when a waiting stream next reads its alias.
 	nextLook time.Time
-	// keptMemory counts the latest failure that a run has set aside.
-	keptMemory memory.Lease
 }
 
 // aim points an attempt at the current run of each task that its request names. Call it without the lock.
 func (c *call) aim(run *run) {
 	rec, ids := c.recovery, c.currentIDs(c.a2a.References)
-	if len(c.a2a.TaskID) >= minTaskID {
+	if a2a.IsRecoverable(c.a2a.TaskID) {
 		c.lookUp()
+		c.stopBeforeForwarding()
 		ids = withAlias(ids, rec.alias)
 	}
 	if ids == nil && !rec.ownsAlias {
@@ -61,7 +61,7 @@ func (c *call) aim(run *run) {
 	}
 	aimed, err := c.a2a.Dialect.Retarget(&c.a2a, a2a.OwnRequest{Method: request.Method, URL: request.URL, Body: request.Body}, request.Header, ids, c.task.contextID)
 	if err == nil {
-		request.URL, request.Body, request.IsCallers = aimed.URL, aimed.Body, true
+		request.URL, request.Body, request.IsCallers, request.SetCookies = aimed.URL, aimed.Body, true, c.setCookies
 		run.attempt.Own = &request
 	}
 }
@@ -69,6 +69,9 @@ func (c *call) aim(run *run) {
 // currentIDs maps those of the tasks that have been run again to their current runs.
 func (c *call) currentIDs(publicIDs []string) (ids map[string]string) {
 	for _, id := range publicIDs {
+		if !a2a.IsRecoverable(id) {
+			continue
+		}
 		// If it cannot be looked up, the first run is still a task that the agent knows.
 		if alias, err := c.relay.tasks.Lookup(c.ctx, id); err == nil {
 			ids = withAlias(ids, alias)
@@ -98,7 +101,7 @@ func (c *call) lookUp() {
 	}
 	c.request.Lock()
 	defer c.request.Unlock()
-	if rec.alias, rec.lookupErr, c.reply.Runs = alias, err, alias.Attempts; alias.CurrentID != id {
+	if rec.alias, rec.lookupErr = alias, err; alias.CurrentID != id {
 		c.record.CurrentTask(alias.CurrentID)
 	}
 }
@@ -165,11 +168,54 @@ func (c *call) consultRecovery(run *run, event *a2a.Event) bool {
 	return false
 }
 
+// stopBeforeForwarding records a call that ends a task's recovery, if the agent lets its caller read the task.
+func (c *call) stopBeforeForwarding() {
+	operation := c.a2a.Operation
+	if stops := operation.Sends() || operation == a2a.Cancel || operation == a2a.ChangePushConfig; stops && c.mayStillRun() && c.mayRead() {
+		_, _ = c.end(task.Stopped, observe.RecoveryStopped, always) // The answer is a second chance.
+	}
+}
+
+// mayRead reports whether the agent shows this caller the task that its request names.
+func (c *call) mayRead() bool {
+	if rec := c.recovery; !rec.allowed {
+		answer := c.client().Peek(c.ctx, c.namedRun())
+		defer answer.Release()
+		rec.allowed, rec.inDoubt = answer.WasAllowed(), answer.IsWorthRepeating()
+	}
+	return c.recovery.allowed
+}
+
+// namedRun says where to find the current run of the task that the request names.
+func (c *call) namedRun() upstream.Run {
+	alias := &c.recovery.alias
+	run := upstream.Run{TaskID: alias.CurrentID, Upstream: alias.Upstream}
+	if streamed, ok := c.relay.streams.Load(alias.PublicID); ok && run.Upstream == "" {
+		run.Upstream, _ = streamed.(string)
+	}
+	if run.Upstream == "" {
+		if saved, _ := c.relay.tasks.Saved(c.ctx, alias.PublicID); saved != nil { // Without it, any upstream's answer counts.
+			run.Upstream = saved.Upstream
+		}
+	}
+	return run
+}
+
 // stopRecovery records a cancel, a push config or a send that continues the task, before its answer goes out.
 func (c *call) stopRecovery(event *a2a.Event) {
-	rec, failure := c.recovery, errorIn(event)
+	rec, failure := c.recovery, event.Error()
 	if rec.recorded || rec.alias.Ending == task.Failed ||
 		failure != nil && (failure.Refused || failure.NotFound || failure.Outcome == classify.NotStarted) {
+		return
+	}
+	allowed := failure == nil && event.Problem == nil
+	if !allowed {
+		c.unlocked(func() { allowed = c.mayRead() })
+	}
+	if !allowed {
+		if rec.inDoubt && event.Kind == frame.Whole && !c.task.delivered && c.mayStillRun() {
+			*event = unknownRun(classify.NotStarted) // The caller must not take the task for ended.
+		}
 		return
 	}
 	// Whether the call could safely be made again, had it reached a run that has been replaced.
@@ -192,13 +238,6 @@ func isStarting(alias *task.Alias) bool {
 	return alias.Phase == task.Starting && alias.Ending != task.Failed && time.Now().Before(alias.Due)
 }
 
-func errorIn(event *a2a.Event) *a2a.Failure {
-	if len(event.Failures) > 0 && event.Failures[0].IsError {
-		return &event.Failures[0]
-	}
-	return nil
-}
-
 // unknownRun is the error that stands in for an answer which may be about a run that has been replaced.
 func unknownRun(outcome classify.Outcome) a2a.Event {
 	verdict := classify.Verdict{Class: classify.Transient, Source: classify.SourceProxy, Rule: "unknown-run", Outcome: outcome}
@@ -210,24 +249,25 @@ func unknownRun(outcome classify.Outcome) a2a.Event {
 func (r *run) keep(event *a2a.Event) {
 	r.kept = new(*event)
 	r.kept.Bytes, r.kept.Failures = bytes.Clone(event.Bytes), slices.Clone(event.Failures)
-	r.call.recovery.keptMemory.Charge(len(event.Bytes))
+	r.call.keptMemory.Charge(len(event.Bytes))
 }
 
 // finishWithKept ends the response of a dropped run after all.
 func (c *call) finishWithKept(run *run) error {
 	c.request.Lock()
 	defer c.request.Unlock()
+	defer run.held.memory.Release()
 	if run.kept == nil || c.callerLeft() {
-		stopTimer(&c.keepAlive)
+		c.keepAlive.stop()
 		c.reply.Abandon(attempt.StatusCallerLeft)
 		return nil
 	}
 	run.state = holding
 	c.deliver(run, run.kept)
-	switch stopTimer(&c.keepAlive); {
+	switch c.keepAlive.stop(); {
 	case run.mustTear:
 		c.tear()
-	case errorIn(run.kept) != nil:
+	case run.kept.Error() != nil:
 		c.reply.Close(run.trailers)
 	default:
 		c.reply.CloseAfterCut()

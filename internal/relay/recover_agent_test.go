@@ -257,7 +257,7 @@ func callRPC(ctx context.Context, relay *Relay, next caddyhttp.HandlerFunc, meth
 			panic(cause)
 		}
 	}()
-	if relay.ServeHTTP(caller, caddyhttp.PrepareRequest(r, caddy.NewReplacer(), caller, new(caddyhttp.Server)), next) == nil && caller.Body.Len() > 0 {
+	if relay.ServeHTTP(caller, caddyhttp.PrepareRequest(r, caddy.NewReplacer(), caller, new(caddyhttp.Server)), next) == nil && caller.Body.Len() > 0 && caller.Body.Bytes()[0] != ':' {
 		onMessage(hear(caller.Body.String()))
 	}
 }

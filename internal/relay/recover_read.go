@@ -1,26 +1,21 @@
 package relay
 
 import (
-	"context"
 	"errors"
 	"math/rand/v2"
-	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/dialects"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/attempt"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/upstream"
 	"github.com/a2a-failure/caddy-a2a-failure/retry"
 )
 
 const (
-	// allHistory asks for a failed task's whole history, which some agents leave out unless asked.
-	allHistory = 1000
+	sendLimit = 10 * time.Second
 	// streamGrace is how long a stream's replica has to record its wait, once another has read the failure.
 	streamGrace = time.Second
 )
@@ -38,7 +33,7 @@ const (
 
 // noteRead reports whether an event of a get or a subscribe must wait for [call.recoverRead].
 func (c *call) noteRead(run *run, event *a2a.Event) bool {
-	rec, failure := c.recovery, errorIn(event)
+	rec, failure := c.recovery, event.Error()
 	switch {
 	case failure != nil:
 		// An agent refuses a subscribe to a task that has ended, as a failed run has. Some say that it is not found.
@@ -48,6 +43,10 @@ func (c *call) noteRead(run *run, event *a2a.Event) bool {
 		if event.Progress.Done() && !rec.recorded {
 			rec.recorded = true
 			c.noteHealthyEnd()
+		}
+		if c.task.final && !rec.recorded && c.mayStillRun() { // A subscriber has had output, which no new run could follow.
+			_, err := c.end(task.Stopped, observe.RecoveryStopped, always)
+			rec.recorded = err == nil
 		}
 	case run.follower != nil: // It has settled the failure already.
 	case event.Kind == frame.Whole:
@@ -91,16 +90,16 @@ func (c *call) noteHealthyEnd() {
 // recoverRead settles the failure that a run has kept, and reports whether the caller's stream is to be followed instead.
 func (c *call) recoverRead(run *run) (follow bool) {
 	kept := run.kept
-	if errorIn(kept) != nil {
+	if kept.Error() != nil {
 		// A caller that may not read the task keeps the agent's answer.
-		got := c.getTask(c.ctx, c.recovery.alias.CurrentID, 1)
-		got.memory.Release()
-		return got.problem == nil && (got.failure == nil || got.failure.Class.Retryable())
+		got := c.client().Peek(c.ctx, c.namedRun())
+		got.Release()
+		return got.HasTask() || got.IsWorthRepeating()
 	}
 	content, err := c.a2a.Dialect.ReadContent(&run.response, kept.Bytes)
 	shown := showError
 	if err == nil {
-		shown = c.advance(content.ContextID, &kept.Failures[0])
+		shown = c.advance(c.currentRun(run), content.ContextID, &kept.Failures[0])
 	}
 	if shown == showWorking {
 		if c.a2a.Operation == a2a.Subscribe {
@@ -117,7 +116,7 @@ func (c *call) recoverRead(run *run) (follow bool) {
 }
 
 // advance takes the next step for a task whose current run the agent has just shown this caller as failed.
-func (c *call) advance(contextID string, failure *a2a.Failure) view {
+func (c *call) advance(failed upstream.Run, contextID string, failure *a2a.Failure) view {
 	rec, now := c.recovery, time.Now()
 	alias, policy := rec.alias, c.relay.retries.policy
 	switch {
@@ -139,7 +138,7 @@ func (c *call) advance(contextID string, failure *a2a.Failure) view {
 	case err != nil && !errors.Is(err, task.ErrUnreadable):
 		return showError
 	case alias.Phase == task.Running && saved != nil:
-		return c.beginWait(saved, failure)
+		return c.beginWait(failed, saved, failure)
 	case alias.Phase == task.Running && failure.Class.Retryable():
 		return c.tellAfterGrace()
 	case alias.Phase == task.Running:
@@ -177,22 +176,22 @@ func (c *call) tellAfterGrace() view {
 }
 
 // beginWait decides on a failure that no call has seen before.
-func (c *call) beginWait(saved *task.Send, failure *a2a.Failure) view {
+func (c *call) beginWait(failed upstream.Run, saved *task.Send, failure *a2a.Failure) view {
 	read := c.recovery.alias
 	s := retry.Situation{Kind: retry.NewSend, Attempt: max(read.Attempts, saved.Attempts), Waited: read.Waited}
 	if failure.Class.Retryable() {
-		got := c.getTask(c.ctx, read.CurrentID, allHistory)
-		defer got.memory.Release()
+		failed.TaskID = read.CurrentID
+		got := c.client().Get(c.ctx, failed)
+		defer got.Release()
 		switch {
-		case got.failure != nil && got.failure.Class.Retryable():
+		case got.IsWorthRepeating():
 			return showWorking // The next read asks again.
-		case got.failure != nil:
+		case got.Error != nil:
 			return c.tell() // What the run has done cannot be known.
 		}
-		if s.TooLarge = got.problem != nil; !s.TooLarge {
-			traits := got.task.Traits()
-			if s.Output = traits.ToolParts || hasArtifacts(&got.task); traits.UserMessages > 1 {
-				s.Kind = retry.BoundSend // It has been continued.
+		if s.TooLarge = got.Problem != nil || got.Trimmed; !s.TooLarge {
+			if s.Output = got.Task.ShowsToolCall() || got.Task.HasArtifacts(); got.Task.IsContinued() {
+				s.Kind = retry.BoundSend
 			}
 		}
 	}
@@ -204,6 +203,7 @@ func (c *call) beginWait(saved *task.Send, failure *a2a.Failure) view {
 		if alias.Phase != task.Running || alias.CurrentID != read.CurrentID || alias.Ending != "" {
 			return false
 		}
+		alias.Upstream = failed.Upstream
 		alias.Phase, alias.Attempts, alias.Due, alias.Waited = task.Waiting, s.Attempt, time.Now().Add(decision.Wait), alias.Waited+decision.Wait
 		return true
 	})
@@ -223,27 +223,30 @@ func (c *call) decideForPoll(s retry.Situation, failure *a2a.Failure) retry.Deci
 // startRun sends a saved send again, if the budget pays for it and no other call is first.
 func (c *call) startRun(saved *task.Send, contextID string) (started bool) {
 	settings, now := c.relay.retries, time.Now()
-	send, own, ok := c.rebuild(saved, contextID)
-	if !ok || !settings.budget.Spend(now, settings.percent, settings.floor) {
+	send, err := c.client().Load(saved)
+	if err != nil || !settings.budget.Spend(now, settings.percent, settings.floor) {
 		return false
 	}
 	if !c.claimRun() {
 		settings.budget.Refund(now)
 		return false
 	}
-	// If the poller's leaving cancelled the send, its outcome would be unknown.
-	got := c.ask(context.WithoutCancel(c.ctx), &send, own)
-	defer got.memory.Release()
+	got, err := send.Send(c.currentIDs(send.Call.References), contextID, sendLimit)
 	claimed := c.recovery.alias
-	if id := got.task.TaskID; id != "" && id != claimed.CurrentID && got.task.Kind != a2a.OtherContent {
-		if c.recordStart(id); c.recovery.alias.Phase == task.Starting {
-			c.recordStart(id) // One more try is cheaper than a lost run.
-		}
-		return true
-	}
 	var decision retry.Decision
-	if got.failure != nil && got.failure.Outcome != classify.Unknown {
-		decision = c.decideForPoll(retry.Situation{Kind: retry.NewSend, Attempt: claimed.Attempts, Waited: claimed.Waited}, got.failure)
+	if err != nil {
+		c.relay.observer.WarnOnce("a task was not run again: " + err.Error())
+	} else {
+		defer got.Release()
+		if id := got.Task.TaskID; id != "" && id != claimed.CurrentID && got.Task.Kind == a2a.TaskContent {
+			if c.recordStart(id, got.Upstream); c.recovery.alias.Phase == task.Starting {
+				c.recordStart(id, got.Upstream) // One more try is cheaper than a lost run.
+			}
+			return true
+		}
+		if got.Error != nil && got.Error.Outcome != classify.Unknown {
+			decision = c.decideForPoll(retry.Situation{Kind: retry.NewSend, Attempt: claimed.Attempts, Waited: claimed.Waited}, got.Error)
+		}
 	}
 	// If this is not stored, the run is given up after startLimit.
 	_, _ = c.update(func(alias *task.Alias) bool {
@@ -258,42 +261,24 @@ func (c *call) startRun(saved *task.Send, contextID string) (started bool) {
 	return true
 }
 
-// rebuild returns the call and the request for a saved send, which may have come over another binding than this call.
-func (c *call) rebuild(saved *task.Send, contextID string) (send a2a.Call, own *attempt.Own, ok bool) {
-	target, err := url.ParseRequestURI(saved.URL)
-	if err != nil {
-		return send, nil, false
-	}
-	if send, ok = dialects.Detect(&http.Request{Method: saved.Method, URL: target, Header: saved.Header, ContentLength: int64(len(saved.Body))}); !ok {
-		return send, nil, false
-	}
-	if reader := send.Dialect.ReadRequest(send, saved.Header, &frame.Limits{Max: c.relay.maxBuffer}); reader != nil {
-		reader.Scan(saved.Body)
-		send, _ = reader.Call()
-		reader.Close()
-	}
-	ids := c.currentIDs(send.References)
-	request, err := send.Dialect.Retarget(&send, a2a.OwnRequest{Method: saved.Method, URL: *target, Body: saved.Body}, saved.Header, ids, contextID)
-	own = &attempt.Own{Method: saved.Method, Host: saved.Host, URL: request.URL, Header: saved.Header, Body: request.Body}
-	return send, own, err == nil && send.Operation.Sends() && !send.Bound
-}
-
 // settle does for a followed subscribe what [call.recoverRead] does for a get. It reports false if the task cannot be shown yet.
-func (f *follower) settle(got *gotTask) bool {
+func (f *follower) settle(got *upstream.Answer) bool {
 	c := f.run.call
-	if got.failed == nil {
+	if got.Failed == nil {
 		return true
 	}
-	switch c.advance(got.task.ContextID, got.failed) {
+	switch c.advance(f.target, got.Task.ContextID, got.Failed) {
 	case showFailure:
 		return true
 	case showError:
 		return false
 	}
 	f.changed = time.Now() // A wait is not held against the patience.
-	masked, err := c.a2a.Dialect.Mask(got.response, got.body)
+	masked, err := c.a2a.Dialect.Mask(got.Response, got.Body)
 	if err == nil {
-		got.task, err = c.a2a.Dialect.ReadContent(got.response, masked)
+		got.Task, err = c.a2a.Dialect.ReadContent(got.Response, masked)
 	}
+	// The caller is not sent what the next run will replace.
+	got.Task.ReadHistory, got.Task.Artifacts = nil, func(func(a2a.Artifact) bool) {}
 	return err == nil
 }

@@ -21,26 +21,17 @@ const (
 
 // noteWork records what a new send's task has done that a second run would repeat.
 func (c *call) noteWork(content *a2a.Content, isFailure bool) {
-	if !c.relay.recovers || !c.a2a.Operation.Sends() || c.task.final {
+	if !c.relay.recovers || c.task.final {
 		return
 	}
 	c.task.contextID = cmp.Or(c.task.contextID, content.ContextID)
-	c.task.work = c.task.work || content.Traits != nil && content.Traits().ToolParts
+	c.task.work = c.task.work || content.ShowsToolCall()
 	switch {
-	case hasArtifacts(content) && isFailure:
+	case content.HasArtifacts() && isFailure:
 		c.task.work = true
-	case hasArtifacts(content), content.State == a2a.Waiting, content.Kind == a2a.OtherContent && !isFailure:
+	case content.HasArtifacts(), content.State == a2a.Waiting, (content.Kind == a2a.OtherContent || content.Kind == a2a.MessageContent) && !isFailure:
 		c.task.final = true
 	}
-}
-
-func hasArtifacts(content *a2a.Content) bool {
-	if content.Artifacts != nil {
-		for range content.Artifacts {
-			return true
-		}
-	}
-	return false
 }
 
 // noteNewSend records a new run's id, and saves a send whose caller will poll.
@@ -48,27 +39,31 @@ func (c *call) noteNewSend(run *run, event *a2a.Event) {
 	rec := c.recovery
 	if rec.ownsAlias && rec.alias.Phase == task.Starting && c.task.id != "" && (!rec.recorded || event.Progress.Done()) {
 		rec.recorded = true
-		c.recordStart(c.task.id)
+		rec.upstream = run.attempt.Upstream()
+		c.recordStart(c.task.id, rec.upstream)
 	}
 	if run.response.IsStream() || event.Kind != frame.Whole || event.Progress != a2a.Running ||
-		len(c.task.id) < minTaskID || c.task.delivered || !c.relay.retries.policy.MayRetry(c.situation(run), false) {
+		!a2a.IsRecoverable(c.task.id) || c.task.delivered || !c.relay.retries.policy.MayRetry(c.situation(run), false) {
 		return
 	}
-	if request, ok := c.request.Copy(); ok {
-		c.record.SavedSend(c.relay.tasks.Save(c.ctx, c.task.id, task.Send{
-			Method: request.Method, Host: request.Host, URL: request.URL.RequestURI(), Header: request.Header, Body: request.Body, Attempts: run.number,
-		}))
+	send, err := c.client().Save(c.currentRun(run))
+	if err != nil {
+		c.relay.observer.WarnOnce("a send cannot be saved for a new run: " + err.Error())
+		c.record.SavedSend("")
+		return
 	}
+	send.Attempts = run.number
+	c.record.SavedSend(c.relay.tasks.Save(c.ctx, c.task.id, send))
 }
 
 // recordStart joins a new run to the alias. If that fails, other callers give the run up after startLimit.
-func (c *call) recordStart(taskID string) {
+func (c *call) recordStart(taskID, upstream string) {
 	attempts := c.recovery.alias.Attempts
 	_, _ = c.update(func(alias *task.Alias) bool { // The store has logged and counted the fault.
 		if alias.Phase != task.Starting || alias.Attempts != attempts || alias.Ending == task.Failed {
 			return false
 		}
-		alias.CurrentID, alias.Phase = taskID, task.Running
+		alias.CurrentID, alias.Upstream, alias.Phase = taskID, upstream, task.Running
 		return true
 	})
 	c.record.CurrentTask(taskID)
@@ -93,11 +88,11 @@ func (c *call) showTask(run *run) {
 	if rec == nil || !c.a2a.Operation.Sends() || c.a2a.Bound {
 		return
 	}
-	if !run.response.IsStream() || rec.alias.PublicID == "" && len(c.task.id) < minTaskID {
+	if !run.response.IsStream() || rec.alias.PublicID == "" && !a2a.IsRecoverable(c.task.id) {
 		c.task.final = true
 	} else if rec.alias.PublicID == "" {
 		rec.alias = task.Alias{PublicID: c.task.id, CurrentID: c.task.id, Phase: task.Running}
-		c.relay.streams.Store(c.task.id, struct{}{})
+		c.relay.streams.Store(c.task.id, run.attempt.Upstream())
 	}
 }
 
@@ -153,7 +148,9 @@ func (c *call) recordWait(run *run) bool {
 		if alias.Attempts != attempts || alias.Ending != "" {
 			return false
 		}
-		alias.CurrentID = cmp.Or(c.task.id, alias.CurrentID)
+		if c.task.id != "" {
+			alias.CurrentID, alias.Upstream = c.task.id, c.currentRun(run).Upstream
+		}
 		alias.Phase, alias.Attempts, alias.Due, alias.Waited = task.Waiting, run.number, run.retryAt, c.retries.waited
 		return true
 	})
@@ -172,7 +169,7 @@ func (c *call) endOwnRecovery(failed bool) error {
 		return nil
 	}
 	if rec.alias.Phase == task.Starting && rec.recorded {
-		c.recordStart(c.task.id) // It failed before.
+		c.recordStart(c.task.id, rec.upstream) // It failed before.
 	}
 	ending, result := task.Stopped, observe.RecoveryStopped
 	switch {
@@ -198,7 +195,11 @@ func (c *call) continueStream(run *run, event *a2a.Event, content *a2a.Content) 
 		return true
 	case content.Kind == a2a.TaskContent:
 		var events []byte
-		for update := range c.task.seen.Missing(content) {
+		missing, err := c.task.seen.Missing(content)
+		if err != nil {
+			return true
+		}
+		for update := range missing {
 			if update.Kind != a2a.StatusContent || !content.Submitted {
 				events = append(events, c.a2a.Dialect.EncodeUpdate(&c.a2a, update)...)
 			}

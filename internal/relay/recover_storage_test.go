@@ -154,7 +154,7 @@ func TestAStorageFaultStartsNoRunAndFailsNoHealthyCall(t *testing.T) {
 		{"a damaged alias", "decode", func(r *storageRig) { r.overwrite("aliases", truncate) }},
 		{"an alias of an unknown version", "decode", func(r *storageRig) {
 			r.overwrite("aliases", func(value []byte) []byte {
-				return bytes.Replace(value, []byte(`"version":1`), []byte(`"version":99`), 1)
+				return bytes.Replace(value, []byte(`"version":2`), []byte(`"version":99`), 1)
 			})
 		}},
 		{"a damaged send", "decode", func(r *storageRig) { r.overwrite("sends", truncate) }},

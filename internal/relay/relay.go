@@ -19,6 +19,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/resume"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 )
 
@@ -31,6 +32,7 @@ type Relay struct {
 	deadline   time.Duration
 	// patience is zero if streams are not resumed.
 	patience   time.Duration
+	resuming   resume.Options
 	maxBuffer  int
 	dryRun     bool
 	webhook    bool
@@ -77,6 +79,11 @@ func New(c *config.Config, observer *observe.Observer, budget *Budget, storage c
 		}
 	}
 	rl.recovers = c.Retry != nil && c.Retry.Recover != nil
+	if rl.resuming = (resume.Options{MaxTask: rl.maxBuffer, Memory: rl.memory}); rl.recovers {
+		if rl.resuming.Progress, err = c.Retry.Recover.ProgressPatterns(); err != nil {
+			return nil, err
+		}
+	}
 	if c.DryRun {
 		rl.retries, rl.rehearsed = nil, rl.retries
 		return rl, nil
@@ -118,6 +125,7 @@ func (rl *Relay) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhtt
 
 func (rl *Relay) serveCall(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler, detected a2a.Call) error {
 	c := &call{relay: rl, ctx: r.Context(), started: time.Now()}
+	c.keepAlive.call = c
 	c.request.Init(w, r, next)
 	c.reply.Init(w, &c.a2a)
 	c.record.Begin(c.ctx, rl.observer)
@@ -137,13 +145,16 @@ func (rl *Relay) serveCall(w http.ResponseWriter, r *http.Request, next caddyhtt
 // close runs after a panic too, so that no timer outlives the response.
 func (c *call) close() {
 	c.request.Lock()
-	stopTimer(&c.keepAlive)
+	c.keepAlive.stop()
 	c.lingerIfUnfinished()
 	c.request.Unlock()
 	if c.recovery != nil {
 		_ = c.endOwnRecovery(false) // The store has logged and counted the fault.
-		c.recovery.keptMemory.Release()
 	}
+	if c.task.seen != nil {
+		c.task.seen.Release()
+	}
+	c.keptMemory.Release()
 	c.request.Body.End()
 	c.intake.close()
 	c.record.End()

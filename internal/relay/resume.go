@@ -12,6 +12,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/reply"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/resume"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/upstream"
 )
 
 const (
@@ -28,12 +29,15 @@ const (
 func (c *call) noteContent(run *run, event *a2a.Event) {
 	isStream, isFailure := run.response.IsStream(), len(event.Failures) > 0
 	switch {
-	case c.relay.patience == 0, event.Kind == frame.Filler, len(event.Bytes) == 0, errorIn(event) != nil:
+	case c.relay.patience == 0, event.Kind == frame.Filler, len(event.Bytes) == 0, event.Error() != nil:
 		return
 	case !c.relay.recovers && (!isStream || c.relay.dryRun), !isStream && (!isFailure || !c.a2a.Operation.Sends()):
 		return
-	case event.Kind == frame.Whole && event.Problem == nil && !isFailure && (c.deferStatus(run, event) || c.task.seen.NoteChunk(event.Bytes)):
+	case event.Kind == frame.Whole && event.Problem == nil && !isFailure && isStream && (c.deferStatus(run, event) || c.task.seen.NoteChunk(event.Bytes)):
 		return
+	}
+	if isStream && event.Progress != a2a.Unstated {
+		c.noteLastStatus(run)
 	}
 	var content a2a.Content
 	err := event.Problem
@@ -41,7 +45,10 @@ func (c *call) noteContent(run *run, event *a2a.Event) {
 		content, err = c.a2a.Dialect.ReadContent(&run.response, event.Bytes)
 	}
 	if event.Kind != frame.Whole || err != nil {
-		c.task.seen.Lose()
+		if isStream {
+			c.noteLastStatus(run)
+			c.task.seen.Lose()
+		}
 		c.task.work, c.task.final = true, true
 		return
 	}
@@ -50,15 +57,15 @@ func (c *call) noteContent(run *run, event *a2a.Event) {
 	}
 	// A failure may be withheld. If it is not, nothing follows it.
 	if c.noteWork(&content, isFailure); isStream && c.continueStream(run, event, &content) && !isFailure {
-		if c.task.seen.Note(&content); content.Status != "" {
-			run.unreadStatus = run.unreadStatus[:0]
-		}
+		c.task.seen.Note(&content)
+		c.task.final = c.task.final || c.relay.recovers && c.task.seen.HasStatusOutput()
 	}
 }
 
-// deferStatus keeps a status update unread, and reports whether it did. Only the last one before a cut matters.
+// deferStatus keeps a status update unread, and reports whether it did. Once some
+// status text has been output, only the last before a cut matters.
 func (c *call) deferStatus(run *run, event *a2a.Event) bool {
-	if !event.StatusOnly || len(event.Bytes) > maxUnreadStatus || !c.task.delivered || c.relay.recovers || run.follower != nil {
+	if !event.StatusOnly || len(event.Bytes) > maxUnreadStatus || !c.task.seen.HasStatusOutput() || c.relay.recovers || run.follower != nil {
 		return false
 	}
 	run.unreadStatus = append(run.unreadStatus[:0], event.Bytes...)
@@ -75,6 +82,7 @@ func (c *call) noteLastStatus(run *run) {
 	} else {
 		c.task.seen.Lose() // Any artifacts in it would be noted after the events that followed.
 	}
+	run.unreadStatus = run.unreadStatus[:0]
 }
 
 // mayResume reports whether the run is a stream that could be finished from gets.
@@ -95,19 +103,21 @@ func (c *call) followedID() string {
 // follower finishes a cut stream. It stands in for the later handlers, and writes a run the events that the caller lacks.
 type follower struct {
 	run    *run
-	taskID string
+	target upstream.Run
 	// header is that of the response which it takes over from.
 	header http.Header
 
 	fingerprint uint64
 	changed     time.Time
 	misses      int
+	// retryAfter is the wait that the agent asked for in its last answer.
+	retryAfter time.Duration
 }
 
 // newFollowingRun returns the run that takes over from one whose stream was cut.
 func (c *call) newFollowingRun(cut *run) *run {
 	r := &run{call: c, number: cut.number, attempt: attempt.Attempt{Header: http.Header{}}}
-	r.sink, r.follower = r, &follower{run: r, taskID: c.followedID(), header: reply.StreamHeader(&cut.response), changed: time.Now()}
+	r.sink, r.follower = r, &follower{run: r, target: c.currentRun(cut), header: reply.StreamHeader(&cut.response), changed: time.Now()}
 	c.task.progress = min(c.task.progress, a2a.Running) // A failure that was set aside has not ended the stream.
 	return r
 }
@@ -120,31 +130,32 @@ func (f *follower) follow(ctx context.Context) {
 	r.Begin(http.StatusOK, f.header)
 	c.request.Unlock()
 
-	pause := firstPause
-	result, cause := f.poll(ctx)
-	for ; result == ""; pause = min(2*pause, longestPause) {
-		giveUp := f.changed.Add(c.relay.patience)
-		sleep(ctx, min(pause, time.Until(giveUp)))
-		if result, cause = f.poll(ctx); result == "" && time.Since(f.changed) >= c.relay.patience {
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		result, cause := f.poll(ctx)
+		left := time.Until(f.changed.Add(c.relay.patience))
+		if result == "" && (left <= 0 || f.retryAfter > left) {
 			result = observe.OutOfPatience
 		}
+		if result != "" {
+			c.record.Resumed(result, cause)
+			return
+		}
+		sleep(ctx, min(max(pause, f.retryAfter), left))
 	}
-	c.record.Resumed(result, cause)
 }
 
 // poll gets the task once, and sends what is new. The result is empty if the following goes on.
 func (f *follower) poll(ctx context.Context) (observe.ResumeResult, error) {
 	c := f.run.call
-	var got gotTask
+	var got *upstream.Answer
 	if ctx.Err() == nil {
 		joinsRuns := c.recovery != nil && c.a2a.Operation == a2a.Subscribe && c.recovery.alias.PublicID != ""
 		if joinsRuns {
-			c.lookUp()
-			f.taskID, f.run.response.PublicID = c.recovery.alias.CurrentID, c.publicID()
+			f.joinCurrentRun()
 		}
-		got = c.getTask(ctx, f.taskID, 1)
-		defer got.memory.Release()
-		if joinsRuns && !f.settle(&got) {
+		got = c.client().Get(ctx, f.target)
+		defer got.Release()
+		if f.retryAfter = got.RetryAfter(); joinsRuns && !f.settle(got) {
 			return "", nil
 		}
 	}
@@ -155,27 +166,43 @@ func (f *follower) poll(ctx context.Context) (observe.ResumeResult, error) {
 		return observe.CallerLeft, nil
 	case ctx.Err() != nil:
 		return observe.PastDeadline, nil
-	case got.problem != nil:
-		return observe.Unreadable, got.problem
-	case got.failure != nil:
-		return f.miss(got.failure), nil
+	case got.IsWorthRepeating():
+		return "", got.Problem
+	case got.Problem != nil:
+		return observe.Unreadable, got.Problem
+	case got.Error != nil:
+		return f.miss(got.Error), nil
 	}
-	f.misses = 0
-	if fingerprint := resume.Fingerprint(&got.task); fingerprint != f.fingerprint {
+	f.misses, c.task.work = 0, c.task.work || got.Trimmed || got.Task.ShowsToolCall()
+	if fingerprint := resume.Fingerprint(&got.Task); fingerprint != f.fingerprint {
 		f.fingerprint, f.changed = fingerprint, time.Now()
-		f.send(&got.task)
+		if err := f.send(&got.Task); err != nil {
+			return observe.Incomplete, err
+		}
 	}
-	if c.task.progress.Done() {
+	if f.run.deliveredAll() {
 		return observe.Finished, nil
 	}
 	return "", nil
 }
 
+// joinCurrentRun moves a subscriber on to the run that has replaced the one it was following.
+func (f *follower) joinCurrentRun() {
+	c := f.run.call
+	c.lookUp()
+	named := c.namedRun()
+	c.request.Lock()
+	defer c.request.Unlock()
+	if f.run.response.PublicID = c.publicID(); named.TaskID != f.target.TaskID {
+		c.task.seen.NewRun()
+	} else {
+		named.Upstream = cmp.Or(named.Upstream, f.target.Upstream)
+	}
+	f.target.TaskID, f.target.Upstream = named.TaskID, named.Upstream
+}
+
 func (f *follower) miss(failure *a2a.Failure) observe.ResumeResult {
-	switch {
-	case failure.Class.Retryable():
-		return "" // The agent is waited for.
-	case failure.Refused:
+	if failure.Refused {
 		return observe.Refused
 	}
 	if f.misses++; f.misses < maxMisses {
@@ -187,14 +214,19 @@ func (f *follower) miss(failure *a2a.Failure) observe.ResumeResult {
 	return observe.AgentError
 }
 
-func (f *follower) send(task *a2a.Content) {
+func (f *follower) send(task *a2a.Content) error {
 	c := f.run.call
-	for update := range c.task.seen.Missing(task) {
+	missing, err := c.task.seen.Missing(task)
+	if err != nil {
+		return err
+	}
+	for update := range missing {
 		if f.run.Write(c.a2a.Dialect.EncodeUpdate(&c.a2a, update)) != nil {
-			return
+			break
 		}
 	}
 	_ = f.run.Flush() // The next poll finds that the caller has left.
+	return nil
 }
 
 // sleep returns early if ctx ends.

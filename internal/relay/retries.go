@@ -11,6 +11,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/attempt"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/upstream"
 	"github.com/a2a-failure/caddy-a2a-failure/retry"
 )
 
@@ -64,6 +65,9 @@ func (c *call) decide(run *run, event *a2a.Event) retry.Step {
 		s.TooLarge = true
 		step = settings.policy.Next(s, message)
 	}
+	if step.Reason == retry.BeforeOutput && c.a2a.TrimsHistory && c.task.id != "" && run.follower == nil && !run.inspected && !settings.policy.Idempotent {
+		return retry.Step{Action: retry.Inspect}
+	}
 	if step.Retry && c.recovery == nil && !settings.budget.Spend(s.Now, settings.percent, settings.floor) {
 		s.BudgetSpent = true
 		step = settings.policy.Next(s, message)
@@ -72,6 +76,33 @@ func (c *call) decide(run *run, event *a2a.Event) retry.Step {
 		c.record.Decision(step.Decision, failure)
 	}
 	c.retries.waited, c.retries.lastTaskID = c.retries.waited+step.Wait, cmp.Or(c.task.id, c.retries.lastTaskID)
+	return step
+}
+
+// inspect decides on a failure whose task may have shown only a part of its history.
+func (c *call) inspect(run *run) retry.Step {
+	c.request.Lock()
+	defer c.request.Unlock()
+	c.keepAlive.start()
+	client, target, limit := c.client(), c.currentRun(run), cmp.Or(c.relay.patience, c.relay.retries.policy.MaxWait)
+	var answer *upstream.Answer
+	c.unlocked(func() {
+		giveUp := time.Now().Add(limit)
+		for answer = client.Get(c.ctx, target); answer.IsWorthRepeating() && c.ctx.Err() == nil; answer = client.Get(c.ctx, target) {
+			pause := max(longestPause, answer.RetryAfter())
+			if answer.Release(); time.Now().Add(pause).After(giveUp) {
+				return
+			}
+			sleep(c.ctx, pause)
+		}
+	})
+	defer answer.Release()
+	isUnknown := !answer.HasTask() || answer.Trimmed
+	c.task.work = c.task.work || isUnknown || answer.Task.ShowsToolCall() || answer.Task.HasArtifacts()
+	c.task.output = c.task.output || c.task.work || answer.Task.HasAgentMessages()
+	run.inspected, run.failures = true, len(run.kept.Failures)
+	step := c.decide(run, run.kept)
+	run.retryAt = time.Now().Add(step.Wait)
 	return step
 }
 
@@ -156,17 +187,23 @@ func (c *call) releaseRequestIfSpent(run *run) {
 }
 
 // awaitRetry reports whether the next attempt is to be made, once it is due.
-func (c *call) awaitRetry(run *run) bool {
-	if c.recovery != nil {
-		return c.awaitRecovery(run)
+func (c *call) awaitRetry(run *run) (again bool) {
+	if c.recovery == nil {
+		again = c.wait(run.retryAt)
+	} else if again = c.awaitRecovery(run); c.task.delivered {
+		c.setCookies = c.currentRun(run).SetCookies
 	}
-	return c.wait(run.retryAt)
+	if again {
+		run.held.memory.Release()
+	}
+	return again
 }
 
 // wait keeps the caller's stream alive, and reports whether the caller is still there at the end.
 func (c *call) wait(until time.Time) bool {
 	c.request.Lock()
-	c.startKeepAlive()
+	c.keepAlive.silentSince = until
+	c.keepAlive.start()
 	c.request.Unlock()
 	sleep(c.ctx, time.Until(until))
 	c.request.Lock()

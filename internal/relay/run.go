@@ -12,6 +12,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/resume"
 )
 
 // run is one attempt of a call. It is the attempt's sink, and turns what the
@@ -25,6 +26,12 @@ type run struct {
 	// follower, if set, writes the run's response in place of the later handlers.
 	follower *follower
 	cancel   context.CancelFunc
+	// watchdog is nil until a resumable stream has named its task. returned says that the later handlers have.
+	watchdog   *watchdog
+	returned   bool
+	setCookies []string
+	// inspected says that the run's whole task has been read.
+	inspected bool
 	// expired says that the deadline ended the attempt.
 	expired atomic.Bool
 
@@ -83,10 +90,14 @@ const (
 
 // forNextRun keeps what the caller has been sent, which under recover may be something.
 func (t *taskState) forNextRun() taskState {
-	if !t.delivered {
-		return taskState{}
+	if t.delivered && t.seen != nil {
+		t.seen.NewRun()
+		return taskState{delivered: true, seen: t.seen, contextID: t.contextID}
 	}
-	return taskState{delivered: true, seen: t.seen, contextID: t.contextID}
+	if t.seen != nil {
+		t.seen.Release()
+	}
+	return taskState{}
 }
 
 func (c *call) newRun() *run {
@@ -98,9 +109,7 @@ func (c *call) newRun() *run {
 		c.request.Rewind()
 		c.record.Attempt(c.reply.Attempts)
 	}
-	if c.a2a.Operation.Sends() && !c.a2a.Bound && !c.task.delivered {
-		c.task.seen.NewTask()
-	}
+	c.keepAlive.silentSince = time.Now()
 	r.call, r.sink, r.number, r.attempt.Header = c, r, c.reply.Attempts, c.responseHeader()
 	return r
 }
@@ -110,8 +119,9 @@ func (r *run) events(yield func(*a2a.Event) bool) {
 	c := r.call
 	r.yield = yield
 	defer r.close()
+	defer r.stopWatchdog()
 	ctx, deadline := c.ctx, c.deadline()
-	if c.retries != nil || !deadline.IsZero() {
+	if c.retries != nil || !deadline.IsZero() || c.relay.patience != 0 && c.request.Isolated() && !c.relay.dryRun {
 		// A context with a deadline would make Caddy count the agent as unhealthy.
 		// This one ends with the request's, and not before: handle_errors may still use it.
 		ctx, r.cancel = context.WithCancel(ctx)
@@ -135,10 +145,24 @@ func (r *run) events(yield func(*a2a.Event) bool) {
 		r.attempt.Run(ctx, &c.request, r.sink)
 		c.finishUpload(r)
 	}
+	r.stopWatchdog()
 
 	c.request.Lock()
 	defer c.request.Unlock()
 	r.ending = r.end()
+}
+
+func (r *run) stopWatchdog() {
+	if r.call.relay.patience == 0 {
+		return
+	}
+	r.call.request.Lock()
+	watchdog := r.watchdog
+	r.watchdog, r.returned = nil, true
+	r.call.request.Unlock()
+	if watchdog != nil {
+		watchdog.stop()
+	}
 }
 
 // close frees what the run holds, and stops its timers from yielding.
@@ -152,7 +176,9 @@ func (r *run) close() {
 	}
 	r.decoder, r.chunks, r.yield = nil, nil, nil
 	r.response.Limits.Memory.Release()
-	r.held.memory.Release()
+	if r.kept == nil {
+		r.held.memory.Release()
+	}
 }
 
 func (r *run) expire() {
@@ -172,13 +198,18 @@ func (r *run) Inform(status int, header http.Header) { r.call.reply.Inform(statu
 func (r *run) Begin(status int, header http.Header) {
 	c, response := r.call, &r.response
 	r.state, *response = holding, c.relay.newResponse(&c.a2a, status, header)
-	response.PublicID = c.publicID()
+	if response.PublicID = c.publicID(); r.follower == nil {
+		r.setCookies = header["Set-Cookie"]
+	}
 	c.closeIfUnfinished(r.attempt.Header)
 	if c.recognise() {
 		response.Format, response.UpstreamStatus = c.a2a.Dialect.FormatOf(status, header), r.attempt.UpstreamStatus(status)
 	}
 	if header["Trailer"] != nil || (c.retries != nil || c.relay.patience != 0) && (response.Format != frame.Document || c.a2a.Operation.Streams()) {
 		r.keepHeader()
+	}
+	if c.relay.patience != 0 && c.task.seen == nil && response.IsStream() {
+		c.task.seen = resume.NewSeen(&c.relay.resuming, c.a2a.Operation.Sends() && !c.a2a.Bound)
 	}
 	if c.planRetries(r); r.follower != nil {
 		response.Limits.Hold, response.Limits.Max = c.relay.maxBuffer+eventOverhead, c.relay.maxBuffer+eventOverhead // Each event is whole, and counted as part of its task.
@@ -248,10 +279,10 @@ func (r *run) passChunk(p []byte) bool {
 		return false
 	}
 	if c.relay.patience != 0 {
-		if !c.task.seen.NoteChunk(p) {
+		if c.task.seen == nil || !c.task.seen.NoteChunk(p) {
 			return false
 		}
-		c.lastSent = time.Now()
+		c.keepAlive.noteSent(frame.Piece{Bytes: p})
 	}
 	c.reply.Continue(p)
 	return true
@@ -284,10 +315,12 @@ const drainLimit = time.Second
 
 // drop gives the attempt up for another, which is due after wait.
 func (r *run) drop(failure *a2a.Event, wait time.Duration) {
-	if r.call.recovery != nil {
+	if r.call.recovery != nil && r.kept == nil {
 		r.keep(failure)
 	}
-	r.state, r.held.bytes, r.retryAt = dropped, nil, time.Now().Add(wait)
+	if r.state, r.retryAt = dropped, time.Now().Add(wait); r.kept == nil {
+		r.held.bytes = nil
+	}
 	r.startTimer(min(wait, drainLimit), r.cancel)
 }
 

@@ -35,7 +35,7 @@ func chunk(text string, appended bool) string {
 	return fmt.Sprintf(`data: {"artifactUpdate":{"artifact":{"artifactId":"x","parts":[{"text":%q}]},"append":%t}}`+"\n\n", text, appended)
 }
 
-var shortNames = strings.NewReplacer(submitted, "[submitted]", artifact, "[artifact]", completed, "[completed]", marked, "[failed]", ": keep-alive\n\n", "[comment]")
+var shortNames = strings.NewReplacer(submitted, "[submitted]", artifact, "[artifact]", completed, "[completed]", marked, "[failed]", ": keep-alive\n", "[comment]")
 
 // timeline is a caller that notes when it hears what.
 type timeline struct {
@@ -119,12 +119,7 @@ func TestWhenTheCallerHearsWhat(t *testing.T) {
 	working := func(text string) string {
 		return `"status":{"state":"TASK_STATE_WORKING","message":{"parts":[{"text":"` + text + `"}]}}`
 	}
-	says := func(text string) string {
-		return `data: {"statusUpdate":{"taskId":"t","contextId":"",` + working(text) + "}}\n\n"
-	}
-	saying := func(text string) execution { return responds(200, "", `{"id":"t",`+working(text)+`}`) }
-	longText := strings.Repeat("x", maxUnreadStatus)
-	taskWithoutID := `data: {"task":{"taskId":"t",` + working("a") + `,"artifacts":[{"artifactId":"x","parts":[{"text":"a"}]}]}}` + "\n\n"
+	taskWithoutID := `data: {"task":{"taskId":"t",` + working("a...") + `,"artifacts":[{"artifactId":"x","parts":[{"text":"a"}]}]}}` + "\n\n"
 	const twoParts = `{"artifactId":"x","parts":[{"text":"a"},{"text":"b"}]}`
 	const rebuiltEnd = `data: {"statusUpdate":{"taskId":"t","contextId":"","status":{"state":"TASK_STATE_COMPLETED"}}}` + "\n\n"
 	const ownError = `event: error` + "\n" + `data: {"error":{"code":%d,"status":%q,"message":%q,"details":[{"@type":"type.googleapis.com/google.rpc.ErrorInfo",` +
@@ -187,17 +182,11 @@ func TestWhenTheCallerHearsWhat(t *testing.T) {
 			"0s [submitted]|0s " + chunk("a", false) + "|0s " + chunk("b", true) + "|0s " + chunk("cc", true) + "|0s " + chunk("d", true) + chunk("e", true) +
 				`|0s data: {"artifactUpdate":{"taskId":"t","contextId":"","artifact":{"artifactId":"x","parts":[{"text":"f"}]},"append":true,"lastChunk":true}}` + "\n\n" +
 				rebuiltEnd},
-		{"a status that the caller has had is not sent again", resuming,
-			[]execution{streams(submitted, says("a"), says("b")), saying("b"), saying("a"), gives("COMPLETED")},
-			"0s [submitted]|0s " + says("a") + "|0s " + says("b") + "|250ms " + says("a") + "|750ms " + rebuiltEnd},
-		{"and a long one supersedes a short one", resuming,
-			[]execution{streams(submitted, says("a"), says(longText)), saying(longText), gives("COMPLETED")},
-			"0s [submitted]|0s " + says("a") + "|0s " + says(longText) + "|250ms " + rebuiltEnd},
-		{"a task that passes for a status update has its artifacts replaced, never appended twice", resuming,
+		{"a task that passes for a status update has no part appended twice", resuming,
 			[]execution{streams(submitted, taskWithoutID, chunk("b", true)),
 				responds(200, "", `{"id":"t","status":{"state":"TASK_STATE_COMPLETED"},"artifacts":[`+twoParts+`]}`)},
 			"0s [submitted]|0s " + taskWithoutID + "|0s " + chunk("b", true) +
-				`|0s data: {"artifactUpdate":{"taskId":"t","contextId":"","artifact":` + twoParts + `,"append":false,"lastChunk":true}}` + "\n\n" + rebuiltEnd},
+				`|0s data: {"artifactUpdate":{"taskId":"t","contextId":"","artifact":{"artifactId":"x","parts":[]},"append":true,"lastChunk":true}}` + "\n\n" + rebuiltEnd},
 		{"the first get goes at once, and later ones back off", resuming,
 			slices.Concat([]execution{streams(submitted)}, slices.Repeat([]execution{gives("SUBMITTED")}, 3), []execution{responds(503, "", ""), responds(502, "", ""), gives("COMPLETED")}),
 			"0s [submitted]|2s [comment]|4s [comment]|5.75s " + rebuiltEnd},

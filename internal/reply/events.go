@@ -16,7 +16,8 @@ type events struct{}
 const (
 	eventsContentType = "text/event-stream"
 	eventEnd          = "\n\n"
-	keepAliveComment  = ": keep-alive\n\n"
+	// keepAliveComment has no blank line. Once any event has had an id, Python's client takes one for an empty event.
+	keepAliveComment = ": keep-alive\n"
 )
 
 var byteOrderMark = []byte("\ufeff")
@@ -37,6 +38,9 @@ func (e events) write(r *Reply, event *a2a.Event) {
 		event.Bytes = bytes.TrimPrefix(event.Bytes, byteOrderMark) // It is allowed only at the start.
 	}
 	if r.format() == frame.Events {
+		if r.response.PublicID != "" {
+			event.Bytes = r.ids.remove(event.Bytes)
+		}
 		r.pass(event)
 		return
 	}
@@ -99,7 +103,11 @@ func (r *Reply) KeepAlive() {
 
 // EndEvent supplies the blank line that a stream's last event came without, so that another can follow.
 func (r *Reply) EndEvent() {
-	if r.sent == frame.Events {
+	switch {
+	case r.sent != frame.Events:
+	case r.lastByte == '\n':
+		r.send([]byte("\n"))
+	default:
 		r.send([]byte(eventEnd))
 	}
 }

@@ -34,7 +34,7 @@ func (r *Reply) send(p []byte) {
 	if r.err != nil || len(p) == 0 {
 		return
 	}
-	if r.state = delivering; r.batch == nil && len(p) < r.batchSize {
+	if r.state, r.lastByte = delivering, p[len(p)-1]; r.batch == nil && len(p) < r.batchSize {
 		r.batch = batches.Get().(*bufio.Writer)
 		r.batch.Reset(r.w)
 	}

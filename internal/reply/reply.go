@@ -41,6 +41,9 @@ type Reply struct {
 	begun, edited bool
 	// late says that the headers had gone before response began.
 	late bool
+	// lastByte is the last that was sent.
+	lastByte byte
+	ids      idRemover
 }
 
 type state uint8
@@ -76,6 +79,7 @@ func (r *Reply) BeginWithout(header http.Header) {
 		r.withCORS = r.header
 	}
 	r.header, r.response, r.begun, r.edited, r.late = header, nil, false, false, r.state != uncommitted
+	r.ids = idRemover{}
 }
 
 func (r *Reply) shape() shape {

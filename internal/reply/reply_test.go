@@ -119,7 +119,7 @@ func TestWhatTheCallerGets(t *testing.T) {
 			streamed + "|\ufeffa|b", ""},
 		"events failed under 200": {events, []step{begin(document), fail(200)}, ownStream + "|event: error\n|data: |ours\n\n", ""},
 		"events from a document": {events, []step{begin(document), keepAlive, write(frame.Part, "{\r\n"), write(frame.LastPart, "}")},
-			ownStream + "|: keep-alive\n\n|data: |{  |}\n\n", ""},
+			ownStream + "|: keep-alive\n|data: |{  |}\n\n", ""},
 
 		"grpc cut":      {grpc, []step{write(whole, "a"), cut}, streamed + "|a", " Trailer:Grpc-Status=0"},
 		"grpc failed":   {grpc, []step{write(whole, "a"), fail(200)}, streamed + "|a", " Trailer:Grpc-Status=14"},

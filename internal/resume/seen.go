@@ -1,161 +1,174 @@
-// Package resume works out which events would bring a caller whose stream was
-// cut up to date with its task. It knows no binding, and does no I/O.
+// Package resume finishes a stream that was cut. It keeps track of what the caller has
+// been sent, and works out which events would bring it up to date with its task.
 package resume
 
 import (
 	"hash/maphash"
 	"iter"
+	"regexp"
+	"slices"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 )
-
-// maxArtifacts bounds the artifacts that are remembered. Any others are sent whole when the task ends.
-const maxArtifacts = 256
 
 var seed = maphash.MakeSeed()
 
-// Seen is what a caller has been sent of its task, as counts and hashes. The
-// zero value is a caller that has been sent nothing, of a task that may have artifacts already.
-type Seen struct {
-	// hasEvents says that there has been an event of any kind.
-	hasEvents bool
-	// knowsAll says that the caller has no artifact but those in artifacts.
-	knowsAll  bool
-	status    uint64
-	artifacts map[uint64]*artifact
-	// chunks reads the events that are like the last one given to Note. growing is their artifact, if that is remembered.
-	chunks  a2a.ChunkReader
-	growing *artifact
-}
-
-// artifact is the caller's copy of one.
-type artifact struct {
-	parts     int
-	partsHash uint64
-	headHash  uint64
-}
-
-func (a *artifact) add(part string) { a.addHash(hash(part)) }
-
-func (a *artifact) addHash(part uint64) {
-	a.parts, a.partsHash = a.parts+1, maphash.Comparable(seed, [2]uint64{a.partsHash, part})
-}
-
 func hash(text string) uint64 { return maphash.String(seed, text) }
 
-// NewTask says that the stream starts a task, which so has no artifacts yet.
-func (s *Seen) NewTask() { s.knowsAll = true }
+func combine(a, b uint64) uint64 { return maphash.Comparable(seed, [2]uint64{a, b}) }
+
+// Options are a directive's settings for [Seen].
+type Options struct {
+	// Progress matches the operator's own progress texts.
+	Progress []*regexp.Regexp
+	// MaxTask is the size of the largest task that can be read, which bounds the artifacts worth remembering.
+	MaxTask int
+	Memory  *memory.Pool
+}
+
+// Seen is what a caller has been sent of its task, as counts and hashes.
+type Seen struct {
+	options *Options
+	// hasEvents says that there has been an event of any kind.
+	hasEvents bool
+	// status identifies the latest one, and stage is the furthest that any has come.
+	status    uint64
+	stage     stage
+	artifacts artifacts
+	messages  messages
+}
+
+// stage orders the states, so that a get which lags the stream takes no step back.
+type stage uint8
+
+const (
+	submitted stage = iota
+	working
+	ended
+)
+
+func stageOf(content *a2a.Content) stage {
+	switch {
+	case content.Submitted:
+		return submitted
+	case content.State.IsTerminal():
+		return ended
+	}
+	return working
+}
+
+// NewSeen returns a caller that has been sent nothing. isNewTask says that the task has no artifacts yet.
+func NewSeen(options *Options, isNewTask bool) *Seen {
+	return &Seen{options: options, artifacts: artifacts{
+		knowsAll: isNewTask, limit: options.MaxTask / minArtifactSize, memory: options.Memory.Lease(artifactsAllowance),
+	}}
+}
+
+// Release stops counting what is remembered toward max_memory.
+func (s *Seen) Release() { s.artifacts.memory.Release() }
+
+// NewRun says that the events from now on are of another run of the task.
+func (s *Seen) NewRun() {
+	s.messages, s.artifacts.fromGets, s.stage = messages{}, false, min(s.stage, working)
+}
 
 // Lose says that the caller has had an event which could not be read. Each artifact will be replaced.
-func (s *Seen) Lose() { *s = Seen{hasEvents: true, status: s.status} }
+func (s *Seen) Lose() {
+	s.hasEvents, s.messages.lost = true, true
+	s.artifacts.forget()
+}
 
 // Note records an event that the caller gets.
 func (s *Seen) Note(event *a2a.Content) {
-	if event.Kind == a2a.OtherContent {
+	switch event.Kind {
+	case a2a.OtherContent:
 		return
+	case a2a.MessageContent:
+		s.messages.noteSaid(event.Message, s.options.Progress)
+	case a2a.TaskContent, a2a.StatusContent:
+		s.noteStatus(event)
 	}
-	if event.Kind == a2a.TaskContent {
-		// Some clients take a later task event for the whole task, and some merge it.
-		s.knowsAll, s.artifacts = !s.hasEvents || s.knowsAll && len(s.artifacts) == 0, nil
+	s.artifacts.note(event, s.hasEvents)
+	s.hasEvents = true
+}
+
+func (s *Seen) noteStatus(event *a2a.Content) {
+	if s.status, s.stage = hash(event.StatusKey), max(s.stage, stageOf(event)); event.NotFinal && event.State != a2a.Working {
+		s.status = 0 // The caller still lacks it as the stream's last.
 	}
-	if s.hasEvents = true; event.Kind != a2a.ArtifactContent {
-		s.status = hash(event.StatusKey)
+	for entry := range event.History {
+		s.messages.note(entry)
 	}
-	if s.chunks = event.Chunks; event.Artifacts != nil {
-		for sent := range event.Artifacts {
-			s.growing = s.noteArtifact(sent, event.Append)
-		}
+	if event.State == a2a.Working {
+		s.messages.noteSaid(event.Message, s.options.Progress)
+	} else {
+		s.messages.note(event.Message)
 	}
 }
 
 // NoteChunk is Note for an event that only appends more text, as the last one given to Note did.
 // It reports false for any other.
-func (s *Seen) NoteChunk(message []byte) bool {
-	if s.chunks == nil {
-		return false
-	}
-	part := s.chunks.ReadChunk(message)
-	if part != nil && s.growing != nil {
-		s.growing.addHash(maphash.Bytes(seed, part))
-	}
-	return part != nil
+func (s *Seen) NoteChunk(message []byte) bool { return s.artifacts.noteChunk(message) }
+
+// HasStatusOutput reports whether the caller has been sent status text of this run that is not progress.
+func (s *Seen) HasStatusOutput() bool { return s.messages.hasOutput() }
+
+// IsEndedBy reports whether a task has come to an end that its stream should have told the caller of.
+func (s *Seen) IsEndedBy(task *a2a.Content) bool {
+	// A task that was continued may still show the question that the caller has just answered.
+	return task.State.IsTerminal() || task.State == a2a.Waiting && hash(task.StatusKey) != s.status && !isAnswered(task)
 }
 
-// noteArtifact returns the caller's copy, or nil if that is not remembered.
-func (s *Seen) noteArtifact(sent a2a.Artifact, appended bool) *artifact {
-	id := hash(sent.ID)
-	known, isKnown := s.artifacts[id]
+// Missing returns the events that the caller lacks. Each must be noted before the next is asked for.
+// It fails if no events can give the caller the task's whole answer.
+func (s *Seen) Missing(task *a2a.Content) (iter.Seq[a2a.Update], error) {
+	if s.artifacts.fromGets = true; !s.hasEvents {
+		return func(yield func(a2a.Update) bool) { yield(a2a.Update{Kind: a2a.TaskContent, Task: task}) }, nil
+	}
+	isEnd := s.IsEndedBy(task)
+	claimsAnswer := isEnd && (task.State == a2a.Completed || task.State == a2a.Waiting)
+	earlier, found := s.messages.after(task)
+	hasGap := !found && s.messages.hasOutput()
 	switch {
-	case !isKnown && len(s.artifacts) == maxArtifacts:
-		s.knowsAll = false
-		return nil
-	case !isKnown && appended && !s.knowsAll:
-		return nil // What it was appended to is unknown.
-	case !isKnown, !appended:
-		known = new(artifact)
+	case s.artifacts.overflowed:
+		return nil, ErrTooManyArtifacts
+	case hasGap && claimsAnswer:
+		return nil, ErrMissingOutput
 	}
-	for part := range sent.Parts {
-		known.add(part)
-	}
-	if sent.Head != "" {
-		known.headHash = hash(sent.Head)
-	}
-	if s.artifacts == nil {
-		s.artifacts = map[uint64]*artifact{}
-	}
-	s.artifacts[id] = known
-	return known
-}
-
-// Missing yields the events that the caller lacks. Each must be noted before the next is asked for.
-func (s *Seen) Missing(task *a2a.Content) iter.Seq[a2a.Update] {
+	isNews := task.State == a2a.Working && !hasGap && stageOf(task) >= s.stage &&
+		hash(task.StatusKey) != s.status && !s.messages.wasSent(task.Message) &&
+		!slices.ContainsFunc(earlier, func(message a2a.Message) bool { return message.ID == task.Message.ID })
 	return func(yield func(a2a.Update) bool) {
-		if !s.hasEvents {
-			yield(a2a.Update{Kind: a2a.TaskContent, Task: task})
-			return
-		}
-		// A task that was continued may still show the question that the caller has just answered.
-		statusIsNew := hash(task.StatusKey) != s.status || task.State == a2a.Failed || task.State == a2a.Ended
-		for current := range task.Artifacts {
-			skip, isMissing := s.compare(current, statusIsNew && task.State != a2a.Working)
-			if isMissing && !yield(a2a.Update{Kind: a2a.ArtifactContent, Task: task, Artifact: current, Skip: skip}) {
+		for _, message := range earlier {
+			if !yield(a2a.Update{Kind: a2a.StatusContent, Task: task, Earlier: message}) {
 				return
 			}
 		}
-		if statusIsNew {
+		if task.State == a2a.Working || isEnd {
+			for update := range s.artifacts.missing(task, isEnd, claimsAnswer) {
+				if !yield(update) {
+					return
+				}
+			}
+		}
+		if isEnd || isNews && (task.Message.Exists() || s.stage == submitted) {
 			yield(a2a.Update{Kind: a2a.StatusContent, Task: task})
 		}
-	}
+	}, nil
 }
 
-// compare reports whether an artifact must be sent, and how many of its parts the caller has.
-func (s *Seen) compare(current a2a.Artifact, isLastChance bool) (skip int, isMissing bool) {
-	known, isKnown := s.artifacts[hash(current.ID)]
-	if !isKnown {
-		return 0, isLastChance || len(s.artifacts) < maxArtifacts
-	}
-	var prefix artifact
-	for part := range current.Parts {
-		if prefix.parts == known.parts {
-			if prefix.partsHash != known.partsHash {
-				return 0, true
-			}
-			return known.parts, true
-		}
-		prefix.add(part)
-	}
-	return 0, prefix.partsHash != known.partsHash || current.Head != "" && hash(current.Head) != known.headHash
-}
-
-// Fingerprint returns a number that changes when a task's status or artifacts do.
+// Fingerprint returns a number that changes when a task's status, history or artifacts do.
 func Fingerprint(task *a2a.Content) uint64 {
-	var all artifact
-	all.add(task.StatusKey)
+	sum := hash(task.StatusKey)
+	for entry := range task.History {
+		sum = combine(sum, keyOf(entry))
+	}
 	for current := range task.Artifacts {
-		all.add(current.ID)
+		sum = combine(sum, hash(current.ID))
 		for part := range current.Parts {
-			all.add(part)
+			sum = combine(sum, hash(part))
 		}
 	}
-	return all.partsHash
+	return sum
 }

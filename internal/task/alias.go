@@ -33,6 +33,8 @@ const (
 // Alias joins the id that a caller knows to the agent's id for the latest run.
 type Alias struct {
 	PublicID, CurrentID string
+	// Upstream took the current run.
+	Upstream string
 	// Attempts is 0 if there is no record.
 	Attempts int
 	Phase    Phase
@@ -48,6 +50,7 @@ type aliasRecord struct {
 	Version   int           `json:"version"`
 	PublicID  string        `json:"public_id"`
 	CurrentID string        `json:"current_id"`
+	Upstream  string        `json:"upstream,omitempty"`
 	Attempts  int           `json:"attempts"`
 	Phase     Phase         `json:"phase"`
 	Ending    Ending        `json:"ending,omitempty"`
@@ -130,7 +133,7 @@ func encodeAlias(a Alias) ([]byte, error) {
 	if !a.valid() {
 		return nil, errInvalidAlias
 	}
-	return json.Marshal(aliasRecord{formatVersion, a.PublicID, a.CurrentID, a.Attempts, a.Phase, a.Ending, a.Due, a.Waited, a.Updated})
+	return json.Marshal(aliasRecord{formatVersion, a.PublicID, a.CurrentID, a.Upstream, a.Attempts, a.Phase, a.Ending, a.Due, a.Waited, a.Updated})
 }
 
 func decodeAlias(data []byte) (Alias, error) {
@@ -138,7 +141,7 @@ func decodeAlias(data []byte) (Alias, error) {
 	if err != nil {
 		return Alias{}, err
 	}
-	alias := Alias{r.PublicID, r.CurrentID, r.Attempts, r.Phase, r.Ending, r.Due, r.Waited, r.Updated}
+	alias := Alias{r.PublicID, r.CurrentID, r.Upstream, r.Attempts, r.Phase, r.Ending, r.Due, r.Waited, r.Updated}
 	if !alias.valid() {
 		return Alias{}, errDamaged
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 // formatVersion is in every record. Later releases must open the samples in testdata.
-const formatVersion = 1
+const formatVersion = 2
 
 // ErrUnreadable reports a record that is damaged, of an unknown version, for
 // another task, or sealed with another secret.
@@ -30,7 +30,7 @@ func decodeRecord[Record aliasRecord | sendRecord](data []byte) (record Record, 
 	switch {
 	case json.Unmarshal(data, &head) != nil || head.Version == nil:
 		return record, errDamaged
-	case string(head.Version) != strconv.Itoa(formatVersion):
+	case string(head.Version) != "1" && string(head.Version) != strconv.Itoa(formatVersion):
 		return record, errUnknownVersion
 	case json.Unmarshal(data, &record) != nil:
 		return record, errDamaged

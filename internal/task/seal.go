@@ -27,6 +27,8 @@ type sendHead struct {
 	URL      []byte              `json:"url"`
 	Header   map[string][][]byte `json:"header"`
 	Attempts int                 `json:"attempts"`
+	Sender   []byte              `json:"sender,omitempty"`
+	Upstream string              `json:"upstream,omitempty"`
 }
 
 func newSealer(secret string) (cipher.AEAD, error) {
@@ -43,7 +45,7 @@ func newSealer(secret string) (cipher.AEAD, error) {
 
 // seal binds the record to its storage key, so that it cannot be moved to another task.
 func seal(sealer cipher.AEAD, key string, send Send, now time.Time) ([]byte, error) {
-	head := sendHead{now, send.Method, []byte(send.Host), []byte(send.URL), map[string][][]byte{}, send.Attempts}
+	head := sendHead{now, send.Method, []byte(send.Host), []byte(send.URL), map[string][][]byte{}, send.Attempts, send.Sender, send.Upstream}
 	for name, values := range send.Header {
 		head.Header[name] = nil
 		for _, value := range values {
@@ -72,7 +74,7 @@ func unseal(sealer cipher.AEAD, key string, data []byte) (send *Send, saved time
 	if !found || json.Unmarshal(line, &head) != nil {
 		return nil, saved, errDamaged
 	}
-	send = &Send{head.Method, string(head.Host), string(head.URL), http.Header{}, body, head.Attempts}
+	send = &Send{head.Method, string(head.Host), string(head.URL), http.Header{}, body, head.Attempts, head.Sender, head.Upstream}
 	for name, values := range head.Header {
 		send.Header[name] = nil
 		for _, value := range values {

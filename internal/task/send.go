@@ -15,6 +15,10 @@ type Send struct {
 	Body              []byte
 	// Attempts is the number of runs that the send had had when it was saved.
 	Attempts int
+	// Sender is who made it, as package attempt encodes that. Format 1 has none.
+	Sender []byte
+	// Upstream took the run that the caller was told of.
+	Upstream string
 }
 
 // Save keeps a copy of send for an hour, and says where: "storage" if there is a secret

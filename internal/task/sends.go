@@ -116,7 +116,7 @@ func (s Send) clone() *Send {
 }
 
 func (s Send) size() int {
-	size := sendOverhead + len(s.Method) + len(s.Host) + len(s.URL) + len(s.Body)
+	size := sendOverhead + len(s.Method) + len(s.Host) + len(s.URL) + len(s.Body) + len(s.Sender)
 	for name, values := range s.Header {
 		size += len(name)
 		for _, value := range values {

@@ -125,7 +125,7 @@ func TestAnAliasLastsForKeepAfterItsLastChange(t *testing.T) {
 			t.Fatalf("a declined change gave %+v, %v", got, err)
 		}
 		now := time.Now().UTC()
-		want := Alias{id, "second", 1, Waiting, Stopped, now.Add(time.Second), time.Minute, now}
+		want := Alias{id, "second", "", 1, Waiting, Stopped, now.Add(time.Second), time.Minute, now}
 		got, err = f.Update(t.Context(), id, func(a *Alias) bool {
 			*a = Alias{CurrentID: "second", Phase: Waiting, Ending: Stopped, Due: want.Due, Waited: time.Minute}
 			return true
@@ -155,7 +155,7 @@ func TestTheSamplesOfVersion1Open(t *testing.T) {
 		f.plant(t, "a2a_failure/billing/aliases/8e1a597fa94fe3aee373f5ce2e1c5c5ac3c352b3a0dbc1e249f801e24d447562", sample(t, "alias-v1.json"))
 		f.plant(t, "a2a_failure/billing/sends/8e1a597fa94fe3aee373f5ce2e1c5c5ac3c352b3a0dbc1e249f801e24d447562", sample(t, "send-v1.json"))
 		now := time.Now().UTC()
-		want := Alias{id, "second", 2, Waiting, Stopped, now.Add(time.Second), time.Minute, now}
+		want := Alias{id, "second", "", 2, Waiting, Stopped, now.Add(time.Second), time.Minute, now}
 		if got, err := f.Lookup(t.Context(), id); got != want || err != nil {
 			t.Errorf("got %+v, %v", got, err)
 		}
@@ -169,7 +169,7 @@ func TestAnUnreadableAliasIsAnErrorAndStays(t *testing.T) {
 	good := sample(t, "alias-v1.json")
 	for _, data := range []string{
 		"", "null", `{"version":1}`, good[:40],
-		strings.Replace(good, `"version":1`, `"version":2`, 1),
+		strings.Replace(good, `"version":1`, `"version":99`, 1),
 		strings.Replace(good, id, "another", 1),
 		strings.Replace(good, "waiting", "paused", 1),
 	} {
@@ -190,7 +190,7 @@ func TestAnUnreadableSendIsAnErrorAndStays(t *testing.T) {
 	for name, c := range map[string]struct{ secret, id, data string }{
 		"another secret":  {"another", id, good},
 		"another task":    {testSecret, "another", good},
-		"another version": {testSecret, id, strings.Replace(good, `"version":1`, `"version":2`, 1)},
+		"another version": {testSecret, id, strings.Replace(good, `"version":1`, `"version":99`, 1)},
 		"altered":         {testSecret, id, strings.Replace(good, `"sealed":"`, `"sealed":"AAAA`, 1)},
 		"cut":             {testSecret, id, good[:80]},
 	} {
@@ -389,7 +389,7 @@ func TestASweepDeletesOnlyWhatHasExpired(t *testing.T) {
 			f.mustCount(t, age)
 			f.Save(t.Context(), age, sampleSend)
 			f.plant(t, f.aliasKey(age+" damaged"), "{")
-			f.plant(t, f.aliasKey(age+" later"), `{"version":2,"updated":7}`)
+			f.plant(t, f.aliasKey(age+" later"), `{"version":99,"updated":7}`)
 		}
 		f.Sweep(t.Context())
 		records := f.storage.Records()

@@ -25,6 +25,8 @@ type Cut struct {
 	Inside bool
 	// Clean ends the response properly. Otherwise the connection or the HTTP/2 stream is broken.
 	Clean bool
+	// Numbered gives each server-sent event that passes an id line.
+	Numbered bool
 	// Then, if set, runs just before the stream ends.
 	Then func()
 }
@@ -179,6 +181,9 @@ func (p *plan) cut(w http.ResponseWriter, request *http.Request, transport http.
 		if err != nil {
 			pass(event)
 			return
+		}
+		if p.Numbered && !isGRPC {
+			event = append(fmt.Appendf(nil, "id: %d\n", i), event...)
 		}
 		if i == p.After {
 			event = event[:len(event)/2]

@@ -1,10 +1,12 @@
 package a2agrpc
 
 import (
-	"encoding/binary"
+	"math"
 	"net/http"
 	"net/url"
 	"path"
+	"strconv"
+	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -20,18 +22,18 @@ func (Dialect) ReadContent(response *a2a.Response, raw []byte) (a2a.Content, err
 	limits := response.Limits
 	limits.Memory = memory.Lease{} // The decoder has counted this same message.
 	encoded, err := frame.GRPCMessage(raw, response.Header.Get(encodingHeader), &limits)
-	message, version := protoedit.Message(encoded), response.Call.Version
+	message := protoedit.Message(encoded)
 	switch operation := response.Call.Operation; {
 	case err != nil:
 		return a2a.Content{}, err
 	case !message.Valid():
 		return a2a.Content{}, a2a.ErrNoContent
 	case operation == a2a.Get, operation == a2a.Cancel:
-		return readContent(message, a2a.TaskContent, version), nil
+		return readContent(response.Call, message, a2a.TaskContent), nil
 	}
 	for kind, number := range payloadFields {
 		if payload := message.Get(number); payload != nil {
-			return readContent(payload, kind, version), nil
+			return readContent(response.Call, payload, kind), nil
 		}
 	}
 	return a2a.Content{}, nil
@@ -39,13 +41,18 @@ func (Dialect) ReadContent(response *a2a.Response, raw []byte) (a2a.Content, err
 
 var payloadFields = map[a2a.ContentKind]protowire.Number{
 	a2a.TaskContent: responseTask, a2a.StatusContent: responseStatusUpdate, a2a.ArtifactContent: responseArtifactUpdate,
+	a2a.MessageContent: responseMessage,
 }
 
-func readContent(message protoedit.Message, kind a2a.ContentKind, version a2a.Version) a2a.Content {
+func readContent(call *a2a.Call, message protoedit.Message, kind a2a.ContentKind) a2a.Content {
+	version := call.Version
+	if kind == a2a.MessageContent {
+		return a2a.Content{Kind: kind, TaskID: string(message.Get(messageTaskID)), Message: viewMessage(message, version)}
+	}
 	content := a2a.Content{Kind: kind, TaskID: string(message.Get(parentID)), ContextID: string(message.Get(parentContextID))}
 	artifacts := protowire.Number(eventArtifact)
 	if kind == a2a.ArtifactContent {
-		content.Append = message.Varint(eventAppend) != 0
+		content.Append, content.LastChunk = message.Varint(eventAppend) != 0, message.Varint(eventLastChunk) != 0
 	} else {
 		status := message.Get(parentStatus)
 		if status == nil {
@@ -53,17 +60,21 @@ func readContent(message protoedit.Message, kind a2a.ContentKind, version a2a.Ve
 		}
 		state, said := status.Varint(statusState), status.Get(statusMessageField)
 		content.State, content.Status = a2a.StateOf(state), string(status)
-		content.Submitted = state == stateSubmitted
-		key := append(binary.AppendUvarint(nil, state), said.Get(messageID)...)
-		for part := range said.Each(messageParts) {
-			key = append(key, part.Get(partText)...) // A data part's map may come in any order.
-		}
-		if content.StatusKey, artifacts = string(key), taskArtifacts; kind == a2a.StatusContent {
-			content.Traits = lazyTraits(content.Status, "", version)
+		content.Submitted, content.Message = state == stateSubmitted, viewMessage(said, version)
+		// A data part is left out, since its map may come in any order.
+		content.StatusKey = strconv.FormatUint(state, 10) + content.Message.ID + content.Message.Text
+		if artifacts = taskArtifacts; kind == a2a.StatusContent {
+			content.NotFinal = saysNotFinal(call, message)
 			return content
 		}
 		content.Encoded, content.Metadata = string(message), string(message.Merged(taskMetadata))
-		content.Traits = lazyTraits(content.Status, content.Encoded, version)
+		content.ReadHistory = func(yield func(a2a.Message) bool) {
+			for entry := range message.Each(taskHistory) {
+				if len(entry) > 0 && !yield(viewMessage(entry, version)) {
+					return
+				}
+			}
+		}
 	}
 	content.Artifacts = func(yield func(a2a.Artifact) bool) {
 		for artifact := range message.Each(artifacts) {
@@ -73,6 +84,30 @@ func readContent(message protoedit.Message, kind a2a.ContentKind, version a2a.Ve
 		}
 	}
 	return content
+}
+
+func viewMessage(encoded protoedit.Message, version a2a.Version) a2a.Message {
+	fields := numbersOf(version)
+	message := a2a.Message{ID: string(encoded.Get(messageID)), Encoded: string(encoded), FromUser: encoded.Varint(messageRole) == roleUser}
+	addMetadata := func(metadata protoedit.Message) {
+		if len(metadata) > 0 {
+			w := newJSONWriter(len(metadata), math.MaxInt)
+			w.object(metadata, 0)
+			message.Metadata = append(message.Metadata, w.out.String())
+		}
+	}
+	addMetadata(encoded.Merged(messageMetadata))
+	var text strings.Builder
+	for part := range encoded.Each(messageParts) {
+		text.Write(part.Get(partText))
+		addMetadata(part.Merged(fields.partMetadata))
+		for field := range part.Fields {
+			// In both versions a part's kinds are numbered from text up to data.
+			message.HasData = message.HasData || field.Number > partText && field.Number <= fields.partData
+		}
+	}
+	message.Text = text.String()
+	return message
 }
 
 func readArtifact(artifact protoedit.Message, parts protowire.Number) a2a.Artifact {
@@ -98,16 +133,23 @@ func readArtifact(artifact protoedit.Message, parts protowire.Number) a2a.Artifa
 func (Dialect) EncodeUpdate(call *a2a.Call, update a2a.Update) []byte {
 	task, fields := update.Task, numbersOf(call.Version)
 	event := protoedit.Message(nil).WithString(parentID, task.TaskID).WithString(parentContextID, task.ContextID)
-	ended := task.State.Progress().Done()
+	ended := update.State().Progress().Done()
 	switch update.Kind {
 	case a2a.StatusContent:
-		if event = event.WithString(parentStatus, task.Status); ended && call.Version != a2a.V10 {
+		status := protoedit.Message(task.Status)
+		if update.Earlier.Exists() {
+			status = protoedit.Message(nil).WithVarint(statusState, stateWorking).WithString(statusMessageField, update.Earlier.Encoded)
+		}
+		if event = event.With(parentStatus, status); ended && call.Version != a2a.V10 {
 			event = event.WithVarint(eventFinal, 1)
 		}
-		if task.State == a2a.Failed && task.Metadata != "" {
+		if update.State() == a2a.Failed && task.Metadata != "" {
 			event = event.WithString(fields.eventMetadata, task.Metadata) // It may name the cause.
 		}
 	case a2a.ArtifactContent:
+		if update.OnlyCloses && call.Version != a2a.V10 {
+			update.Skip = 0 // JavaScript's client drops append here, and would be left with no parts.
+		}
 		event = event.With(eventArtifact, protoedit.Message(update.Artifact.Encoded).WithoutFirst(fields.artifactParts, update.Skip)).
 			WithVarint(eventAppend, protowire.EncodeBool(update.Skip > 0)).WithVarint(eventLastChunk, protowire.EncodeBool(ended))
 	default:

@@ -30,6 +30,7 @@ const (
 	partText       = 1
 	dataPartStruct = 1 // in 0.3
 	configPush     = 2
+	configHistory  = 3
 	roleUser       = 1
 	roleAgent      = 2
 )
@@ -37,13 +38,13 @@ const (
 // versionFields holds the field numbers that differ between the versions.
 type versionFields struct {
 	requestMessage, requestConfig, requestTask protowire.Number
-	eventMetadata, partData                    protowire.Number
+	eventMetadata, partData, partMetadata      protowire.Number
 	artifactParts, requestHistory              protowire.Number
 }
 
 func numbersOf(version a2a.Version) versionFields {
 	if version == a2a.V10 {
-		return versionFields{requestMessage: 2, requestConfig: 3, requestTask: 2, eventMetadata: 4, partData: 4, artifactParts: 4, requestHistory: 3}
+		return versionFields{requestMessage: 2, requestConfig: 3, requestTask: 2, eventMetadata: 4, partData: 4, partMetadata: 5, artifactParts: 4, requestHistory: 3}
 	}
-	return versionFields{requestMessage: 1, requestConfig: 2, requestTask: 1, eventMetadata: 5, partData: 3, artifactParts: 5, requestHistory: 2}
+	return versionFields{requestMessage: 1, requestConfig: 2, requestTask: 1, eventMetadata: 5, partData: 3, partMetadata: 4, artifactParts: 5, requestHistory: 2}
 }

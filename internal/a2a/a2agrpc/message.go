@@ -28,7 +28,9 @@ func readMessage(response *a2a.Response, encoded []byte) (edited []byte, event a
 		edited = readParents(response, message, responseTask, &event)
 	case message.Get(responseStatusUpdate) != nil:
 		edited = readParents(response, message, responseStatusUpdate, &event)
-		if response.Call.Version != a2a.V10 && message.Get(responseStatusUpdate).Varint(eventFinal) != 0 {
+		if saysNotFinal(response.Call, message.Get(responseStatusUpdate)) {
+			event.NotFinal = event.Progress.Done()
+		} else if response.Call.Version != a2a.V10 {
 			event.Progress = a2a.Settled
 		}
 	case message.Get(responseMessage) != nil:
@@ -53,6 +55,11 @@ func readMessage(response *a2a.Response, encoded []byte) (edited []byte, event a
 		edited = renamed
 	}
 	return edited, event
+}
+
+// saysNotFinal reports whether a status event leaves its stream open. 1.0 cannot say so.
+func saysNotFinal(call *a2a.Call, update protoedit.Message) bool {
+	return call.Version != a2a.V10 && update.Varint(eventFinal) == 0
 }
 
 // wholeMessage is used in place of a field number when the message is itself the task.

@@ -154,26 +154,26 @@ func TestMask(t *testing.T) {
 	}
 }
 
-func TestTraits(t *testing.T) {
+func TestWhatATasksMessagesShow(t *testing.T) {
 	fourth := join(text(1, "d"), protoField(5, text(1, "a"), text(4, ""))) // metadata in 0.3, and data in 1.0
 	user := func(id string) protoedit.Message {
 		return protoField(5, text(1, id), varint(4, 1), protoField(5, text(2, "")))
 	}
 	for i, c := range []struct {
-		version   a2a.Version
-		task      protoedit.Message
-		submitted bool
-		want      a2a.Traits
+		version                    a2a.Version
+		task                       protoedit.Message
+		submitted, tool, continued bool
 	}{
-		{a2a.V03, protoField(3, varint(1, 1), protoField(2, fourth)), true, a2a.Traits{}},
-		{a2a.V10, protoField(3, varint(1, 2), protoField(2, fourth)), false, a2a.Traits{ToolParts: true}},
-		{a2a.V10, join(protoField(3, varint(1, 4), protoField(2, fourth)), protoField(5, fourth)), false, a2a.Traits{}},
-		{a2a.V10, join(protoField(3, varint(1, 4)), protoField(5, fourth)), false, a2a.Traits{ToolParts: true}},
-		{a2a.V03, join(protoField(3, varint(1, 2)), user("a"), user("a"), user("b")), false, a2a.Traits{UserMessages: 2}},
+		{a2a.V03, protoField(3, varint(1, 1), protoField(2, fourth)), true, false, false},
+		{a2a.V10, protoField(3, varint(1, 2), protoField(2, fourth)), false, true, false},
+		{a2a.V10, join(protoField(3, varint(1, 4), protoField(2, fourth)), protoField(5, fourth)), false, false, false},
+		{a2a.V10, join(protoField(3, varint(1, 4)), protoField(5, fourth)), false, true, false},
+		{a2a.V03, join(protoField(3, varint(1, 2)), user("a"), user("a"), user("b")), false, false, true},
+		{a2a.V03, protoField(3, varint(1, 2), protoField(2, protoField(6, protoMember("tool_name", text(3, "pay"))))), false, true, false},
 	} {
 		content, err := Dialect{}.ReadContent(responseTo(c.version, "GetTask"), frame.GRPCFrame(c.task))
-		if err != nil || content.Submitted != c.submitted || content.Traits() != c.want {
-			t.Errorf("case %d: got %v, %+v, %v", i, content.Submitted, content.Traits(), err)
+		if err != nil || content.Submitted != c.submitted || content.ShowsToolCall() != c.tool || content.IsContinued() != c.continued {
+			t.Errorf("case %d: got %+v, %v", i, content, err)
 		}
 	}
 }

@@ -65,6 +65,9 @@ func readRequest(call *a2a.Call, encoded []byte) {
 			call.AddReference(id)
 		}
 		call.Bound = call.TaskID != "" || config.Get(configPush) != nil
+		for field := range config.Fields {
+			call.TrimsHistory = call.TrimsHistory || field.Number == configHistory
+		}
 		repeated := request.Count(fields.requestMessage) > 1 || request.Count(fields.requestConfig) > 1
 		call.Ambiguous = repeated || !request.Valid() || !message.Valid()
 		if budget := structField(message.Merged(messageMetadata), a2a.BudgetKey); budget.Number == valueStruct {

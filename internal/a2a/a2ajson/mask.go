@@ -23,7 +23,7 @@ func (b Binding) Mask(_ *a2a.Response, message []byte) ([]byte, error) {
 	if state, _ := readState([]byte(failed.Raw)); state != a2a.Failed {
 		return nil, a2a.ErrNotFailed
 	}
-	working, failureID := `{"state":`+workingLike(failed)+`}`, messageID(evidence.StatusMessage(status))
+	working, failureID := `{"state":`+stateLike(failed, a2a.Working)+`}`, messageID(evidence.StatusMessage(status))
 	hadNoMessage := evidence.StatusMessage(status).IsNull() || failureID == a2a.FailureMessageID(task.Member("id").Str)
 	var edits []jsonscan.Edit
 	for name, value := range task.Members {
@@ -42,15 +42,21 @@ func (b Binding) Mask(_ *a2a.Response, message []byte) ([]byte, error) {
 	return []byte(jsonscan.Apply(body, edits)), nil
 }
 
-// workingLike returns the working state, written as the failed one is.
-func workingLike(failed jsonscan.Value) string {
-	if !failed.IsString() {
-		return "2"
+// ownStates are those that the proxy writes, by name and by number.
+var ownStates = map[a2a.State][2]string{a2a.Working: {"working", "2"}}
+
+// stateLike writes a state in the way that the agent has written another.
+func stateLike(other jsonscan.Value, state a2a.State) string {
+	name, number := ownStates[state][0], ownStates[state][1]
+	switch {
+	case !other.IsString():
+		return number
+	case strings.HasPrefix(other.Str, statePrefix):
+		name = statePrefix + strings.ToUpper(name)
+	case other.Str == strings.ToUpper(other.Str):
+		name = strings.ToUpper(name)
 	}
-	if prefix, upper := strings.CutSuffix(failed.Str, "FAILED"); upper {
-		return jsonscan.Quote(prefix + "WORKING")
-	}
-	return jsonscan.Quote(failed.Str[:len(failed.Str)-len("failed")] + "working")
+	return jsonscan.Quote(name)
 }
 
 func messageID(message jsonscan.Value) string { return message.Member("messageId", "message_id").Str }

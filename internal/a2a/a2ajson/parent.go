@@ -16,7 +16,8 @@ type parent struct {
 	metadata   string
 	hasContext bool
 	hasKind    bool
-	final      bool
+	// final is the first byte of that member.
+	final byte
 
 	state a2a.State
 	// protoNamed says that the state is written TASK_STATE_….
@@ -82,7 +83,7 @@ func (r *reader) beginMember(p *parent, mark jsonscan.Mark, offset int64, first 
 	case atContextID:
 		p.hasContext = true
 	case atFinal:
-		p.final = first == 't'
+		p.final = first
 	case atMetadata:
 		if first == '{' && (p.state == a2a.NoState || p.holding) {
 			return r.response.Limits.Max
@@ -178,13 +179,16 @@ func (r *reader) endParent(p *parent) {
 	if id := p.task(); len(id) > 0 && string(id) != r.event.TaskID && r.response.Call.Operation != a2a.List {
 		r.event.TaskID = string(id)
 	}
-	if p.final {
+	if p.final == 't' {
 		r.event.Progress = a2a.Settled
 	} else if p.state != a2a.NoState {
 		r.event.Progress = max(r.event.Progress, p.state.Progress())
 	}
-	r.event.StatusOnly = r.event.StatusOnly || p.state == a2a.Working && len(p.taskID) > 0 && len(p.id) == 0 && !r.skipping
-	if p.hasAgentMessage && p.state != a2a.Failed || r.response.WatchOutput && p.history.hasOutput(p.failureID) {
+	if isUpdate := len(p.id) == 0 && p.state != a2a.NoState && !r.skipping; isUpdate {
+		r.event.StatusOnly = p.state == a2a.Working && len(p.taskID) > 0 && p.hasAgentMessage
+		r.event.NotFinal = p.state != a2a.Working && saysNotFinal(r.response.Call, p.final)
+	}
+	if r.response.WatchOutput && (p.hasAgentMessage && p.state != a2a.Failed || p.history.hasOutput(p.failureID)) {
 		r.event.Output = true
 	}
 	p.metadata, p.history.errorText = "", ""

@@ -29,6 +29,7 @@ const (
 	atContinuedTask
 	atConfiguration
 	atPushConfig
+	atHistoryLength
 	atRemaining
 	atTenant
 	atReference
@@ -68,6 +69,7 @@ func requestSchema(prefixes ...string) *jsonscan.Schema {
 		}
 		schema.Add(params+"tenant", atTenant)
 		schema.Add(params+"configuration", atConfiguration)
+		schema.Add(params+"configuration.historyLength", atHistoryLength)
 		for _, name := range []string{"pushNotification", "pushNotificationConfig", "taskPushNotificationConfig"} {
 			schema.Add(params+"configuration."+name, atPushConfig)
 		}
@@ -187,6 +189,8 @@ func (r *requestReader) Begin(mark jsonscan.Mark, _ int64, first byte) int {
 	case atPushConfig, atContinuedTask:
 		// Go by presence, since the value may be too long to keep.
 		r.call.Bound = r.call.Bound || first != 'n' && (mark == atPushConfig || first != '"')
+	case atHistoryLength:
+		r.call.TrimsHistory = r.call.TrimsHistory || first != 'n'
 	case atParamsTaskID:
 		r.hasParamsTaskID = first != 'n'
 	}

@@ -2,6 +2,7 @@ package a2ajson
 
 import (
 	"bytes"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -19,6 +20,7 @@ const (
 	atMetadata
 	atStatus
 	atState
+	atStatusMessage
 	atFinal
 	atError
 	atReply
@@ -30,7 +32,6 @@ const (
 
 	// These are read only to tell whether the agent has produced output.
 	atOutput
-	atStatusMessage
 	atStatusRole
 	atHistoryID
 
@@ -123,6 +124,8 @@ func (l layout) addParent(parent *jsonscan.Schema) {
 	parent.Add("metadata", atMetadata)
 	parent.Add("status", atStatus)
 	parent.Add("status.state", atState)
+	parent.Add("status.message", atStatusMessage)
+	parent.Add("status.update", atStatusMessage)
 	parent.Add("final", atFinal)
 	parent.Add("history.#", atHistoryEntry)
 	parent.Add("history.#.role", atHistoryRole)
@@ -135,7 +138,6 @@ func (l layout) addParent(parent *jsonscan.Schema) {
 	}
 	parent.Add("artifacts.#", atOutput)
 	for _, message := range []string{"status.message", "status.update"} {
-		parent.Add(message, atStatusMessage)
 		parent.Add(message+".role", atStatusRole)
 	}
 	parent.Add("history.#.messageId", atHistoryID)
@@ -147,7 +149,7 @@ var stateNames = []struct {
 	name  string
 	state a2a.State
 }{
-	{"failed", a2a.Failed}, {"completed", a2a.Ended}, {"canceled", a2a.Ended}, {"cancelled", a2a.Ended}, {"rejected", a2a.Ended},
+	{"failed", a2a.Failed}, {"completed", a2a.Completed}, {"canceled", a2a.Canceled}, {"cancelled", a2a.Canceled}, {"rejected", a2a.Rejected},
 	{"input-required", a2a.Waiting}, {"input_required", a2a.Waiting}, {"auth-required", a2a.Waiting}, {"auth_required", a2a.Waiting},
 }
 
@@ -179,4 +181,14 @@ func isUserRole(raw []byte) bool {
 func isAgentRole(raw []byte) bool {
 	name := unquote(raw)
 	return string(raw) == "2" || bytes.EqualFold(name, []byte("agent")) || bytes.EqualFold(name, []byte("ROLE_AGENT"))
+}
+
+func isSubmitted(state jsonscan.Value) bool {
+	return state.IsNumber() && state.Num == 1 || strings.EqualFold(state.Str, "submitted") || strings.EqualFold(state.Str, statePrefix+"SUBMITTED")
+}
+
+// saysNotFinal reports whether a status event leaves its stream open. final is the first byte
+// of that member, or zero. ProtoJSON leaves a false one out, and 1.0 has none.
+func saysNotFinal(call *a2a.Call, final byte) bool {
+	return final == 'f' || final == 0 && call.Dialect == REST && call.Version == a2a.V03
 }

@@ -190,24 +190,46 @@ func TestMask(t *testing.T) {
 	}
 }
 
-func TestTraits(t *testing.T) {
+func TestWhatATasksMessagesShow(t *testing.T) {
 	const data = `{"messageId":"d","role":"agent","parts":[{"text":""},{"data":{}}]}`
-	for _, c := range []struct {
-		members   string
-		submitted bool
-		want      a2a.Traits
-	}{
-		{`"status":{"state":"submitted","message":{"parts":[{"text":"a","data":null}]}}`, true, a2a.Traits{}},
-		{`"status":{"state":"TASK_STATE_SUBMITTED","message":` + data + `}`, true, a2a.Traits{ToolParts: true}},
-		{`"status":{"state":1,"message":{"role":1,"parts":[{"url":"u"}]}}`, true, a2a.Traits{}},
-		{`"status":{"state":4,"message":` + data + `},"history":[` + data + `]`, false, a2a.Traits{}},
-		{`"status":{"state":4},"history":[{"content":[{"file":{}}]}]`, false, a2a.Traits{ToolParts: true}},
-		{`"status":{"state":2},"history":[{"role":"user","messageId":"a","parts":[{"raw":""}]},{"role":"user","messageId":"a"},{"role":"ROLE_USER","messageId":"b"}]`,
-			false, a2a.Traits{UserMessages: 2}},
+	withMetadata := func(metadata string) string {
+		return `"status":{"state":2},"history":[{"role":"agent","parts":[{"text":"a"}],"metadata":` + metadata + `}]`
+	}
+	for members, want := range map[string]string{
+		`"status":{"state":"submitted","message":{"parts":[{"text":"a","data":null}]}}`:                                         "submitted",
+		`"status":{"state":"TASK_STATE_SUBMITTED","message":` + data + `}`:                                                      "submitted tool",
+		`"status":{"state":1,"message":{"role":1,"parts":[{"url":"u"}]}}`:                                                       "submitted",
+		`"status":{"state":4,"message":` + data + `},"history":[` + data + `]`:                                                  "",
+		`"status":{"state":4},"history":[{"content":[{"file":{}}]}]`:                                                            "tool",
+		`"status":{"state":2},"history":[{"role":"user","messageId":"a","parts":[{"raw":""}]},{"role":"user","messageId":"a"}]`: "",
+		`"status":{"state":2},"history":[{"role":"user","messageId":"a"},{"role":"ROLE_USER","messageId":"b"}]`:                 "continued",
+		`"status":{"state":2,"message":{"parts":[{"text":"a","metadata":{"adk_type":"function_call"}}]}}`:                       "tool",
+		`"status":{"state":4,"message":{"metadata":{"toolName":"send_email"}}}`:                                                 "tool",
+		withMetadata(`{"tool":"search"}`):                                                                                       "tool",
+		withMetadata(`{"event":{"type":"on_tool_start"}}`):                                                                      "tool",
+		withMetadata(`{"tool_calls":[{"id":"1"}]}`):                                                                             "tool",
+		withMetadata(`{"functionCall":{"name":"pay"}}`):                                                                         "tool",
+		withMetadata(`{"tool_calls":[],"toolCallCount":0}`):                                                                     "",
+		withMetadata(`{"author":"toolkit_agent","tools":["a"]}`):                                                                "",
+		withMetadata(`{"note":"no tool call was needed"}`):                                                                      "",
 	} {
-		content, err := a2ajson.REST.ReadContent(rest10.response(memory.Lease{}), []byte(`{"id":"t",`+c.members+`}`))
-		if err != nil || content.Submitted != c.submitted || content.Traits() != c.want {
-			t.Errorf("%s: got %v, %+v, %v", c.members, content.Submitted, content.Traits(), err)
+		content, err := a2ajson.REST.ReadContent(rest10.response(memory.Lease{}), []byte(`{"id":"t",`+members+`}`))
+		var got []string
+		for i, shown := range []bool{content.Submitted, content.ShowsToolCall(), content.IsContinued()} {
+			if shown {
+				got = append(got, []string{"submitted", "tool", "continued"}[i])
+			}
+		}
+		if err != nil || strings.Join(got, " ") != want {
+			t.Errorf("%s: got %q and %v, want %q", members, got, err, want)
+		}
+	}
+}
+
+func TestASendSaysWhetherItTrimsTheHistory(t *testing.T) {
+	for configuration, want := range map[string]bool{`{}`: false, `{"historyLength":null}`: false, `{"historyLength":0}`: true, `{"history_length":5}`: true} {
+		if call, _ := detect("POST /", `{"method":"SendMessage","params":{"configuration":`+configuration+`}}`); call.TrimsHistory != want {
+			t.Errorf("%s: got %t", configuration, call.TrimsHistory)
 		}
 	}
 }

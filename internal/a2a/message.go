@@ -1,0 +1,117 @@
+package a2a
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
+)
+
+// Message is the message of a status, an entry of a history, or an agent's reply. The zero value is none.
+type Message struct {
+	ID, Encoded string
+	FromUser    bool
+	// Text is that of all its text parts.
+	Text string
+	// HasData says that it has a data or file part, which is how most agents show a tool call.
+	HasData bool
+	// Metadata is its own and its parts', as JSON.
+	Metadata []string
+}
+
+// Exists reports whether there is a message.
+func (m Message) Exists() bool { return m.Encoded != "" }
+
+// FromAgent reports whether there is a message, and it is not the user's.
+func (m Message) FromAgent() bool { return m.Exists() && !m.FromUser }
+
+// History yields a task's messages, oldest first.
+func (c *Content) History(yield func(Message) bool) {
+	if c.ReadHistory != nil {
+		c.ReadHistory(yield)
+	}
+}
+
+// HasArtifacts reports whether a task has an artifact, or an event carries one.
+func (c *Content) HasArtifacts() bool {
+	if c.Artifacts != nil {
+		for range c.Artifacts {
+			return true
+		}
+	}
+	return false
+}
+
+// ShowsToolCall reports whether a message of the agent's is evidence that it has used a tool.
+func (c *Content) ShowsToolCall() bool {
+	shows := func(m Message, isFailure bool) bool {
+		// A failure's data parts describe the failure.
+		return m.FromAgent() && (m.HasData && !isFailure || slices.ContainsFunc(m.Metadata, namesToolCall))
+	}
+	for entry := range c.History {
+		if shows(entry, c.isFailure(entry)) {
+			return true
+		}
+	}
+	return shows(c.Message, c.State == Failed)
+}
+
+// HasAgentMessages reports whether the history has a message of the agent's other than the failure.
+func (c *Content) HasAgentMessages() bool {
+	for entry := range c.History {
+		if entry.FromAgent() && !c.isFailure(entry) {
+			return true
+		}
+	}
+	return false
+}
+
+// isFailure recognises the failed status's message, which some SDKs repeat in the history.
+func (c *Content) isFailure(entry Message) bool {
+	return c.State == Failed && entry.ID != "" && entry.ID == c.Message.ID
+}
+
+// IsContinued reports whether the history has more than one message of the user's.
+func (c *Content) IsContinued() bool {
+	var first Message
+	for entry := range c.History {
+		switch {
+		case !entry.FromUser:
+		case !first.Exists():
+			first = entry
+		case entry.ID != first.ID:
+			return true
+		}
+	}
+	return false
+}
+
+// toolCallName matches a key such as toolName, and a value such as function_call.
+var toolCallName = regexp.MustCompile(`(?i)(^|[_./:-])tool$|(tool|function)[_. -]?(call|use|name|result|response|invocation|execution|start|end)`)
+
+const (
+	// maxMetadataDepth keeps the search linear in the metadata's size.
+	maxMetadataDepth = 4
+	maxToolCallName  = 64
+)
+
+func namesToolCall(metadata string) bool {
+	return namesToolCallWithin(jsonscan.Parse(metadata, 0), maxMetadataDepth)
+}
+
+func namesToolCallWithin(value jsonscan.Value, depth int) bool {
+	if value.IsString() {
+		return len(value.Str) <= maxToolCallName && !strings.Contains(value.Str, " ") && toolCallName.MatchString(value.Str)
+	}
+	if depth == 0 {
+		return false
+	}
+	for key, member := range value.Members {
+		isSet := member.HasContent() && member.Raw != "false" && member.Raw != "0"
+		if isSet && (toolCallName.MatchString(key) || namesToolCallWithin(member, depth-1)) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,130 @@
+package relay
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+)
+
+const (
+	// keepAliveInterval is well inside the 5 s after which Python's client gives up.
+	keepAliveInterval = 2 * time.Second
+	// Keep-alives stop after this many times the patience, so that the caller's own timeout can end a stream that is stuck.
+	keepAlivePatiences = 10
+	// plainPatience stands in for resume's where there is none.
+	plainPatience = time.Minute
+)
+
+// keepAlive sends comments to a stream's caller who is kept waiting. Its methods need the request's lock.
+type keepAlive struct {
+	call  *call
+	timer *time.Timer
+	// lastSent is when the caller last got something. midEvent says that it was only a part.
+	lastSent time.Time
+	midEvent bool
+	// silentSince is when the agent's latest run began or last sent an event. In a wait, it is when that ends.
+	silentSince time.Time
+}
+
+// start sends keep-alives until stop.
+func (k *keepAlive) start() {
+	if c := k.call; k.timer == nil && c.reply.TakesKeepAlives() {
+		c.afterFunc(&k.timer, time.Until(cmp.Or(k.lastSent, c.started).Add(keepAliveInterval)), k.send)
+	}
+}
+
+func (k *keepAlive) stop() { stopTimer(&k.timer) }
+
+// noteSent records what a resumable stream's caller has just been sent.
+func (k *keepAlive) noteSent(piece frame.Piece) {
+	now := time.Now()
+	if k.midEvent = piece.Kind == frame.Part; len(piece.Bytes) > 0 || k.lastSent.IsZero() {
+		k.lastSent = now
+	}
+	if piece.Kind != frame.Filler {
+		k.silentSince = now
+	}
+}
+
+func (k *keepAlive) send() {
+	c := k.call
+	// The timer is not moved for each event, which would cost more than this check.
+	wait := time.Until(k.lastSent.Add(keepAliveInterval))
+	if wait <= 0 {
+		isStuck := time.Since(k.silentSince) > keepAlivePatiences*cmp.Or(c.relay.patience, plainPatience)
+		if wait, k.lastSent = keepAliveInterval, time.Now(); !k.midEvent && !isStuck {
+			c.reply.KeepAlive()
+		}
+	}
+	if c.reply.Err() == nil {
+		c.afterFunc(&k.timer, wait, k.send)
+	}
+}
+
+// watchdog gets the task of a stream that has been silent for the patience. If the task has
+// ended, it cuts the stream, which is then finished as any other that was cut.
+type watchdog struct {
+	run   *run
+	timer *time.Timer
+	// stopGet ends the get in progress, and getting waits for that.
+	stopGet context.CancelFunc
+	getting sync.WaitGroup
+}
+
+// arm needs the request's lock, as check does.
+func (w *watchdog) arm(after time.Duration) { w.run.call.afterFunc(&w.timer, after, w.check) }
+
+func (w *watchdog) check() {
+	c := w.run.call
+	silentSince := c.keepAlive.silentSince
+	if left := time.Until(silentSince.Add(c.relay.patience)); left > 0 {
+		w.arm(left)
+		return
+	}
+	var ctx context.Context
+	ctx, w.stopGet = context.WithCancel(c.ctx)
+	client, target, stopGet := c.client(), c.currentRun(w.run), w.stopGet
+	w.getting.Go(func() {
+		defer stopGet()
+		answer := client.Get(ctx, target)
+		defer answer.Release()
+		c.request.Lock()
+		defer c.request.Unlock()
+		switch {
+		case ctx.Err() != nil:
+		case answer.HasTask() && c.task.seen.IsEndedBy(&answer.Task) && c.keepAlive.silentSince.Equal(silentSince) && !c.keepAlive.midEvent:
+			w.run.cancel()
+		default:
+			w.arm(max(c.relay.patience, answer.RetryAfter()))
+		}
+	})
+}
+
+// stop must be called without the lock, once the later handlers have returned.
+func (w *watchdog) stop() {
+	request := &w.run.call.request
+	request.Lock()
+	if stopTimer(&w.timer); w.stopGet != nil {
+		w.stopGet()
+	}
+	request.Unlock()
+	w.getting.Wait()
+}
+
+// watchSilence keeps a resumable stream alive, and its task in view, for as long as it is open.
+func (r *run) watchSilence(event *a2a.Event) {
+	c := r.call
+	if c.relay.patience == 0 || !r.response.IsStream() {
+		return
+	}
+	c.keepAlive.noteSent(event.Piece)
+	c.keepAlive.start()
+	if r.watchdog == nil && r.cancel != nil && !r.returned && c.mayResume(r) {
+		r.watchdog = &watchdog{run: r}
+		r.watchdog.arm(c.relay.patience)
+	}
+}

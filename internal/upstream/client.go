@@ -1,0 +1,104 @@
+// Package upstream makes the proxy's own calls to an agent. They go through the later
+// handlers as a caller's would, and each is made as the caller that it is for.
+package upstream
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/attempt"
+)
+
+const (
+	// getLimit bounds one get, so that a connection that hangs does not use up all the patience.
+	getLimit = 10 * time.Second
+	// wholeHistory asks for all of a task's history, which some agents leave out unless asked.
+	wholeHistory = 1_000_000
+	// maxStrays is how many gets in a row may reach the wrong upstream before there is a pause.
+	maxStrays = 8
+	// strayJitter keeps gets that take turns from meeting the same upstream of a round robin each time.
+	strayJitter = 20 * time.Millisecond
+)
+
+var errOtherTask = errors.New("the agent answered with another task, or none")
+
+// Client makes calls as one caller. Do not use it under its request's lock.
+type Client struct {
+	// Request is the caller's, and isolated. Call is what it asks for.
+	Request *attempt.Request
+	Call    a2a.Call
+	// NewResponse returns the settings that an answer is read with.
+	NewResponse func(call *a2a.Call) a2a.Response
+	// MaxMemory is the most that an answer could ever be granted.
+	MaxMemory int64
+	OnGet     func()
+}
+
+// Run says where to find one run of a task.
+type Run struct {
+	TaskID string
+	// Upstream is the one that took it, if that is known.
+	Upstream string
+	// SetCookies are the Set-Cookie lines of the caller's answers, by which a balancer may find that upstream.
+	SetCookies []string
+}
+
+// Get reads a run's task with all its history, or with as little if that is too large.
+func (c *Client) Get(ctx context.Context, run Run) *Answer {
+	answer := c.find(ctx, run, wholeHistory)
+	if errors.Is(answer.Problem, a2a.ErrTooLarge) {
+		answer.Release()
+		answer = c.Peek(ctx, run)
+	}
+	return answer
+}
+
+// Peek reads a run's task without its history.
+func (c *Client) Peek(ctx context.Context, run Run) *Answer {
+	answer := c.find(ctx, run, 1) // To some agents, zero is no limit.
+	answer.Trimmed = true
+	return answer
+}
+
+// find asks again if the balancer has chosen an upstream that cannot speak for the run.
+func (c *Client) find(ctx context.Context, run Run, history int) *Answer {
+	for tries := 1; ; tries++ {
+		answer := c.get(ctx, run, history)
+		if !answer.Strayed || tries == maxStrays || ctx.Err() != nil {
+			return answer
+		}
+		answer.Release()
+		time.Sleep(rand.N(strayJitter)) //nolint:gosec // Jitter keeps no secret.
+	}
+}
+
+func (c *Client) get(ctx context.Context, run Run, history int) *Answer {
+	c.OnGet()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// A context with a deadline would make Caddy count the agent as unhealthy.
+	defer time.AfterFunc(getLimit, cancel).Stop()
+
+	request, call := c.Call.Dialect.Get(&c.Call, c.Request.URL(), run.TaskID, history), c.Call
+	call.Operation, call.Guessed = a2a.Get, false
+	sink := c.newCollector(&call)
+	try := &attempt.Attempt{Header: http.Header{}, Own: &attempt.Own{Method: request.Method, URL: request.URL, Body: request.Body, SetCookies: run.SetCookies}}
+	try.Run(ctx, c.Request, sink)
+
+	answer := sink.answer(ctx, try)
+	if answer.HasTask() && (answer.Task.Kind != a2a.TaskContent || answer.Task.TaskID != run.TaskID) {
+		answer.Failed, answer.Problem = nil, errOtherTask
+	}
+	if run.Upstream != "" && answer.Upstream != run.Upstream {
+		// Upstreams may share their tasks. If they count their ids, each has its own task of this one.
+		answer.Strayed = answer.Error != nil && answer.Error.NotFound || answer.HasTask() && a2a.MayBeReused(run.TaskID)
+	}
+	if answer.Strayed {
+		answer.Error, answer.Failed, answer.Problem = nil, nil, errStrayed
+	}
+	return answer
+}
