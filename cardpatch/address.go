@@ -37,7 +37,7 @@ const (
 )
 
 // addresses returns the address to publish for each interface; ok is false if they are past the bounds.
-func (p *Patcher) addresses(card Card, request Request) (urls, warnings []string, ok bool) {
+func (p *Patcher) addresses(card Card, request cardRequest) (urls, warnings []string, ok bool) {
 	if card.tooManyInterfaces {
 		return nil, []string{warnOverfull}, false
 	}
@@ -149,7 +149,7 @@ type route struct {
 	mayBeHTTPS bool
 }
 
-func (p *Patcher) route(request Request) route {
+func (p *Patcher) route(request cardRequest) route {
 	mount, upstreamPrefix := prefixes(request.Path, request.UpstreamPath)
 	base := url.URL{Scheme: request.Scheme, Host: request.Host, Path: mount}
 	if p.PublicURL != nil {

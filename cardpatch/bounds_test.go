@@ -45,19 +45,19 @@ func TestAValueWithContentIsKept(t *testing.T) {
 		card := func(url, rest string) string {
 			return `{"name":"n","url":"` + url + `","capabilities":` + capabilities + rest + `}`
 		}
-		result := (&Patcher{StripSignatures: true}).Patch([]byte(card("http://agent/", signatures)), atRoot)
+		result := (&Patcher{StripSignatures: true}).patchJSON([]byte(card("http://agent/", signatures)), atRoot)
 		if string(result.Card) != card("https://agents.example.com/", "") || !slices.Equal(result.Warnings, []string{warnNoPlace}) {
 			t.Errorf("%s: got %s, %q", capabilities, result.Card, result.Warnings)
 		}
 		for _, patcher := range []Patcher{{}, {StripSignatures: true}, {Signer: signer}} {
-			result := patcher.Patch([]byte(card("https://agents.example.com/", signatures)), atRoot)
+			result := patcher.patchJSON([]byte(card("https://agents.example.com/", signatures)), atRoot)
 			if result.Card != nil || !slices.Equal(result.Warnings, []string{warnNoPlace}) {
 				t.Errorf("%s with nothing to change: got %s, %q", capabilities, result.Card, result.Warnings)
 			}
 		}
 	}
 	for _, capabilities := range []string{`null`, `[ ]`, `""`, `{"extensions":{}}`, `{"extensions":null}`} {
-		result := new(Patcher).Patch([]byte(`{"name":"n","url":"/","capabilities":`+capabilities+`}`), atRoot)
+		result := new(Patcher).patchJSON([]byte(`{"name":"n","url":"/","capabilities":`+capabilities+`}`), atRoot)
 		if card, _ := ParseCard(result.Card); !card.Declared || result.Warnings != nil {
 			t.Errorf("%s: got %s, %q", capabilities, result.Card, result.Warnings)
 		}
@@ -83,10 +83,10 @@ func TestACardPastTheBoundsPassesWithAWarning(t *testing.T) {
 	for _, patcher := range []Patcher{{}, {Signer: newSigner(t)}} {
 		for _, c := range []struct {
 			interfaces int
-			request    Request
+			request    cardRequest
 			want       []string
 		}{{1024, atRoot, nil}, {1025, atRoot, []string{warnOverfull}}, {10, longHost, nil}, {1000, longHost, []string{warnGrowth}}} {
-			result := patcher.Patch([]byte(cardWithInterfaces("http://agent/", c.interfaces)), c.request)
+			result := patcher.patchJSON([]byte(cardWithInterfaces("http://agent/", c.interfaces)), c.request)
 			if (result.Card == nil) != (c.want != nil) || !slices.Equal(result.Warnings, c.want) {
 				t.Errorf("%d interfaces: got %d bytes, %q", c.interfaces, len(result.Card), result.Warnings)
 			}
@@ -99,7 +99,7 @@ func TestACardTooLargeToSignKeepsItsSignature(t *testing.T) {
 	for content, signs := range map[string]bool{
 		repeated("1", 30_000): true, `"\"` + repeated("1", 40_000) + `"`: true, repeated("1", 40_000): false, `"` + strings.Repeat("x", 1<<20) + `"`: false,
 	} {
-		result := patcher.Patch([]byte(`{"name":"n","url":"http://agent/","signatures":[{}],"x":[`+content+`]}`), atRoot)
+		result := patcher.patchJSON([]byte(`{"name":"n","url":"http://agent/","signatures":[{}],"x":[`+content+`]}`), atRoot)
 		if (result.Card != nil) != signs || (result.Warnings == nil) != signs {
 			t.Errorf("%d bytes: got %d, %q", len(content), len(result.Card), result.Warnings)
 		}
@@ -111,7 +111,7 @@ func TestWarningsAreFewAndShort(t *testing.T) {
 	for i := range 99 {
 		entries = append(entries, fmt.Sprintf(`{"url":"https://other.example.org/%d"}`, i))
 	}
-	warnings := new(Patcher).Patch([]byte(`{"name":"n","supportedInterfaces":[`+strings.Join(entries, ",")+`]}`), atRoot).Warnings
+	warnings := new(Patcher).patchJSON([]byte(`{"name":"n","supportedInterfaces":[`+strings.Join(entries, ",")+`]}`), atRoot).Warnings
 	if len(warnings) != 9 || strings.Contains(warnings[0], "secret") || !strings.HasPrefix(warnings[8], "92 more") {
 		t.Errorf("got %.300q", warnings)
 	}
@@ -140,15 +140,15 @@ func checkCost(t *testing.T, signer *Signer, card []byte, host, prefix string) {
 	rewritten.UpstreamPath = prefix + wellKnown
 	shared.Path, shared.UpstreamPath = "/mount"+prefix+wellKnown, prefix+wellKnown
 	size := len(card) + len(host) + len(prefix)
-	for _, request := range []Request{mounted, rewritten, shared} {
+	for _, request := range []cardRequest{mounted, rewritten, shared} {
 		stripper := Patcher{StripSignatures: true}
-		alloctest.Check(t, size, 24, func() { stripper.Patch(card, request) })
-		alloctest.Check(t, size, 24, func() { stripper.PatchProto(card, a2a.V03, request) })
-		alloctest.Check(t, size, 24, func() { stripper.PatchProto(card, a2a.V10, request) })
+		alloctest.Check(t, size, 24, func() { stripper.patchJSON(card, request) })
+		alloctest.Check(t, size, 24, func() { stripper.patchProto(card, a2a.V03, request) })
+		alloctest.Check(t, size, 24, func() { stripper.patchProto(card, a2a.V10, request) })
 	}
 	// Signing also pays for the longer addresses, which maxGrowth bounds.
-	size += len(new(Patcher).Patch(card, mounted).Card) / 8
-	alloctest.Check(t, size, 200, func() { (&Patcher{Signer: signer}).Patch(card, mounted) })
+	size += len(new(Patcher).patchJSON(card, mounted).Card) / 8
+	alloctest.Check(t, size, 200, func() { (&Patcher{Signer: signer}).patchJSON(card, mounted) })
 }
 
 func TestCostIsProportional(t *testing.T) {

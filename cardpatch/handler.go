@@ -100,10 +100,10 @@ func (f *fetch) EditJSON(card []byte) []byte {
 
 func (f *fetch) EditProto(card []byte, version a2a.Version) []byte {
 	forwarded, _ := requestsOf(f.request, f.host)
-	return f.logWarnings(f.handler.Patcher.PatchProto(card, version, forwarded))
+	return f.logWarnings(f.handler.Patcher.patchProto(card, version, forwarded))
 }
 
-func (f *fetch) logWarnings(result Result) []byte {
+func (f *fetch) logWarnings(result patchResult) []byte {
 	for _, warning := range result.Warnings {
 		f.handler.Warn(warning)
 	}

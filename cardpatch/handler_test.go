@@ -31,7 +31,7 @@ func zipped(text string) string {
 
 const plainCard = `{"name":"a","url":"http://localhost:9999/rpc"}`
 
-var patchedCard = string(new(Patcher).Patch([]byte(plainCard), Request{Scheme: "http", Host: "example.com", Path: wellKnown, UpstreamPath: wellKnown}).Card)
+var patchedCard = string(new(Patcher).patchJSON([]byte(plainCard), cardRequest{Scheme: "http", Host: "example.com", Path: wellKnown, UpstreamPath: wellKnown}).Card)
 
 // cardExchange is a request for a card, and the agent's response.
 type cardExchange struct {

@@ -12,7 +12,7 @@ import (
 
 // Patcher patches cards. The zero value has the default behaviour.
 type Patcher struct {
-	// PublicURL is the base at which callers reach the proxy. If nil, it is derived from the Request.
+	// PublicURL is the base at which callers reach the proxy. If nil, it is derived from the cardRequest.
 	PublicURL *url.URL
 	// Mappings come before any other rule for an address.
 	Mappings []Mapping
@@ -24,8 +24,8 @@ type Patcher struct {
 	Signer *Signer
 }
 
-// Request is how a card was asked for.
-type Request struct {
+// cardRequest is how a card was asked for.
+type cardRequest struct {
 	// Scheme and Host are as the caller saw them.
 	Scheme, Host string
 	// mayBeHTTPS says that a proxy in front may have ended TLS, whatever Scheme says.
@@ -38,8 +38,8 @@ type Request struct {
 	Upstream string
 }
 
-// Result is a patched card.
-type Result struct {
+// patchResult is a patched card.
+type patchResult struct {
 	// Card is nil if the original is to be served.
 	Card []byte
 	// Warnings tell the operator what was left undone, and how to fix it.
@@ -59,22 +59,13 @@ const (
 		"or its capabilities.extensions is not a list; that value is kept as it is"
 )
 
-// Patch patches a card in JSON. Anything else is left as it is.
-func (p *Patcher) Patch(raw []byte, request Request) Result {
-	card, ok := ParseCard(raw)
-	if !ok {
-		return Result{}
-	}
-	return p.patch(card, request)
-}
-
-func (p *Patcher) patch(card Card, request Request) Result {
+func (p *Patcher) patch(card Card, request cardRequest) patchResult {
 	d := p.draft(card, request)
 	switch {
 	case p.Signer == nil:
 		return p.patchUnsigned(d, warnSigned)
 	case d.pastBounds, card.NoPlace && card.Signed && !d.changes:
-		return Result{Warnings: d.warnings}
+		return patchResult{Warnings: d.warnings}
 	case p.PublicURL == nil && !p.KeepURLs && !request.HostIsOurs:
 		return p.giveUpSigning(d, warnUnknownHost)
 	}
@@ -82,7 +73,7 @@ func (p *Patcher) patch(card Card, request Request) Result {
 	if err != nil {
 		return p.giveUpSigning(d, "an agent card was not signed: "+err.Error())
 	}
-	return Result{Card: signed, Warnings: d.warnings}
+	return patchResult{Card: signed, Warnings: d.warnings}
 }
 
 // draft is what a patch would do to a card, signatures aside.
@@ -93,7 +84,7 @@ type draft struct {
 	changes, pastBounds bool
 }
 
-func (p *Patcher) draft(card Card, request Request) draft {
+func (p *Patcher) draft(card Card, request cardRequest) draft {
 	urls, warnings, ok := p.addresses(card, request)
 	if !ok {
 		return draft{card: card, warnings: warnings, pastBounds: true}
@@ -106,18 +97,18 @@ func (p *Patcher) draft(card Card, request Request) draft {
 }
 
 // giveUpSigning serves a card as if there were no Signer, and says why.
-func (p *Patcher) giveUpSigning(d draft, why string) Result {
+func (p *Patcher) giveUpSigning(d draft, why string) patchResult {
 	result := p.patchUnsigned(d)
 	result.Warnings = append(result.Warnings, why)
 	return result
 }
 
-// PatchProto patches a card that came over gRPC. A signature covers a card's
+// patchProto patches a card that came over gRPC. A signature covers a card's
 // JSON, which only the full schema could produce, so it is never signed.
-func (p *Patcher) PatchProto(raw []byte, version a2a.Version, request Request) Result {
+func (p *Patcher) patchProto(raw []byte, version a2a.Version, request cardRequest) patchResult {
 	card, ok := parseProtoCard(raw, version)
 	if !ok {
-		return Result{}
+		return patchResult{}
 	}
 	if p.Signer != nil {
 		return p.patchUnsigned(p.draft(card, request), warnSignedProto)
@@ -127,12 +118,12 @@ func (p *Patcher) PatchProto(raw []byte, version a2a.Version, request Request) R
 
 // patchUnsigned patches a card that needs it, unless that would break its
 // signature. Then the warnings are ifSigned.
-func (p *Patcher) patchUnsigned(d draft, ifSigned ...string) Result {
+func (p *Patcher) patchUnsigned(d draft, ifSigned ...string) patchResult {
 	switch {
 	case !d.changes:
-		return Result{Warnings: d.warnings}
+		return patchResult{Warnings: d.warnings}
 	case !d.card.Signed || p.StripSignatures:
-		return Result{Card: d.card.rewrite(d.urls), Warnings: d.warnings}
+		return patchResult{Card: d.card.rewrite(d.urls), Warnings: d.warnings}
 	}
-	return Result{Warnings: ifSigned}
+	return patchResult{Warnings: ifSigned}
 }

@@ -21,7 +21,7 @@ import (
 
 const wellKnown, nested = "/.well-known/agent-card.json", "/.well-known/billing/agent-card.json"
 
-var atRoot = Request{Scheme: "https", Host: "agents.example.com", Path: wellKnown, UpstreamPath: wellKnown, Upstream: "backend.example.net:443", HostIsOurs: true}
+var atRoot = cardRequest{Scheme: "https", Host: "agents.example.com", Path: wellKnown, UpstreamPath: wellKnown, Upstream: "backend.example.net:443", HostIsOurs: true}
 
 func TestWhereAnInterfacePoints(t *testing.T) {
 	const stays = ""
@@ -94,7 +94,7 @@ func TestWhereAnInterfacePoints(t *testing.T) {
 		request := atRoot
 		request.Scheme, request.Path, request.UpstreamPath = cmp.Or(c.scheme, "https"), cmp.Or(c.path, wellKnown), cmp.Or(c.upstreamPath, wellKnown)
 		request.Host, request.mayBeHTTPS = cmp.Or(c.host, request.Host), c.mayBeHTTPS
-		result := c.patcher.Patch([]byte(`{"name":"n","url":"`+c.address+`"}`), request)
+		result := c.patcher.patchJSON([]byte(`{"name":"n","url":"`+c.address+`"}`), request)
 		if got := gjson.GetBytes(result.Card, "url").Str; got != cmp.Or(c.want, c.address) || (len(result.Warnings) > 0) != c.warns {
 			t.Errorf("%s fetched at %s: got %s, %q; want %s", c.address, request.Path, got, result.Warnings, cmp.Or(c.want, c.address))
 		}
@@ -107,7 +107,7 @@ const mixedCard = `{ "name": "n", "url": "agent:50051", "preferredTransport": "G
   "capabilities": null, "signatures": [] }`
 
 func TestOnlyInterfacesOnTheFirstHTTPOriginMove(t *testing.T) {
-	result := (&Patcher{Mappings: []Mapping{{"agent:50051", "agents.example.com:443"}}}).Patch([]byte(mixedCard), atRoot)
+	result := (&Patcher{Mappings: []Mapping{{"agent:50051", "agents.example.com:443"}}}).patchJSON([]byte(mixedCard), atRoot)
 	want := strings.NewReplacer(
 		"agent:50051", "agents.example.com:443", "http://agent/rest", "https://agents.example.com/rest", "http://agent:80", "https://agents.example.com",
 		"null", `{"extensions":[{"uri":"`+classify.URI+`","description":"Failed tasks and errors carry a class that says whether to retry."}]}`,
@@ -122,7 +122,7 @@ func TestAWarningHasNoCredential(t *testing.T) {
 		"https://user:secret@other.example.org/a@b?key=secret#secret": " https://other.example.org/a@b ",
 		"user:secret@other.example.org:50051":                         " other.example.org:50051 ",
 	} {
-		warnings := new(Patcher).Patch([]byte(`{"name":"n","url":"`+address+`"}`), atRoot).Warnings
+		warnings := new(Patcher).patchJSON([]byte(`{"name":"n","url":"`+address+`"}`), atRoot).Warnings
 		if len(warnings) != 1 || !strings.Contains(warnings[0], want) {
 			t.Errorf("%s: got %q, want %q", address, warnings, want)
 		}
@@ -134,7 +134,7 @@ func TestWhatNeedsNoPatchIsLeftAlone(t *testing.T) {
 		`{"name":"n","url":"https://agents.example.com/","capabilities":{"extensions":[{"uri":"` + classify.URI + `","required":true}]},"signatures":[{}]}`,
 		`{"name":"a gift card"}`, `{"url":"http://agent/"}`, `[]`, `{"name":"n","url":"http://agent/"`,
 	} {
-		if result := (&Patcher{StripSignatures: true}).Patch([]byte(card), atRoot); result.Card != nil || result.Warnings != nil {
+		if result := (&Patcher{StripSignatures: true}).patchJSON([]byte(card), atRoot); result.Card != nil || result.Warnings != nil {
 			t.Errorf("%s: got %s, %q", card, result.Card, result.Warnings)
 		}
 	}
@@ -170,7 +170,7 @@ func FuzzPatch(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		for _, patcher := range []Patcher{{StripSignatures: true}, {Signer: signer}} {
-			patched := patcher.Patch(raw, atRoot).Card
+			patched := patcher.patchJSON(raw, atRoot).Card
 			if patched == nil {
 				continue
 			}
@@ -180,11 +180,19 @@ func FuzzPatch(f *testing.F) {
 			}
 		}
 		for _, version := range []a2a.Version{a2a.V03, a2a.V10} {
-			if patched := (&Patcher{StripSignatures: true}).PatchProto(raw, version, atRoot).Card; patched != nil {
+			if patched := (&Patcher{StripSignatures: true}).patchProto(raw, version, atRoot).Card; patched != nil {
 				if card, ok := parseProtoCard(patched, version); !ok || !card.Declared || card.Signed {
 					t.Fatalf("over gRPC, got %q", patched)
 				}
 			}
 		}
 	})
+}
+
+func (p *Patcher) patchJSON(raw []byte, request cardRequest) patchResult {
+	card, ok := ParseCard(raw)
+	if !ok {
+		return patchResult{}
+	}
+	return p.patch(card, request)
 }

@@ -21,8 +21,8 @@ func originalPath(r *http.Request) string {
 }
 
 // requestsOf describes how a card was asked for, with its forwarded headers and without. host is the one that the caller named.
-func requestsOf(r *http.Request, host string) (forwarded, direct Request) {
-	direct = Request{Scheme: "http", Host: host, Path: originalPath(r), UpstreamPath: r.URL.Path}
+func requestsOf(r *http.Request, host string) (forwarded, direct cardRequest) {
+	direct = cardRequest{Scheme: "http", Host: host, Path: originalPath(r), UpstreamPath: r.URL.Path}
 	if r.TLS != nil {
 		direct.Scheme = "https"
 	}
@@ -45,7 +45,7 @@ func isFromTrustedProxy(r *http.Request) bool {
 	return trusted
 }
 
-func applyForwarded(request *Request, header http.Header) {
+func applyForwarded(request *cardRequest, header http.Header) {
 	// In a list, the first entry is what the caller saw.
 	first := func(name string) string {
 		value, _, _ := strings.Cut(header.Get(name), ",")

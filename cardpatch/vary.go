@@ -22,7 +22,7 @@ const (
 )
 
 // relianceOf compares the addresses for a request with those that it would have without its forwarded headers.
-func (p *Patcher) relianceOf(card Card, forwarded, direct Request, fromTrustedProxy bool) reliance {
+func (p *Patcher) relianceOf(card Card, forwarded, direct cardRequest, fromTrustedProxy bool) reliance {
 	if forwarded != direct {
 		with, _, _ := p.addresses(card, forwarded)
 		// The agent itself may have put the forwarded host in an address.
