@@ -12,7 +12,7 @@ import (
 
 // Patcher patches cards. The zero value has the default behaviour.
 type Patcher struct {
-	// PublicURL is the base at which callers reach the proxy. If nil, it is derived from the cardRequest.
+	// PublicURL is the base at which callers reach the proxy. If nil, it is derived from the request.
 	PublicURL *url.URL
 	// Mappings come before any other rule for an address.
 	Mappings []Mapping

@@ -37,6 +37,8 @@ type Attempt struct {
 	Header http.Header
 	// Own, if set, is sent in place of the caller's request, which must be isolated.
 	Own *Own
+	// AvoidStale keeps the request off connections that the agent may be closing.
+	AvoidStale bool
 	// Err is the handlers' error.
 	Err error
 	// Aborted says that they gave up in the middle of their response.
@@ -71,6 +73,9 @@ func (a *Attempt) Run(ctx context.Context, request *Request, sink Sink) {
 			}
 		}()
 		a.trips.readReplacer(request.replacer)
+	}
+	if a.AvoidStale && r.ContentLength != 0 {
+		a.trips.avoidStale(r)
 	}
 	defer func() {
 		a.writer.close()

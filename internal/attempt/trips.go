@@ -2,6 +2,7 @@ package attempt
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"sync"
@@ -25,6 +26,8 @@ type trips struct {
 	callHasBody bool
 	// latencyBefore is that of an outer forward_auth, whose status is not this attempt's.
 	latencyBefore time.Duration
+	// body is nil unless stale connections are avoided.
+	body *watchedBody
 
 	// mu is shared with the transport's goroutines.
 	mu     sync.Mutex
@@ -36,6 +39,11 @@ type trips struct {
 type trip struct {
 	stage   stage
 	hasBody bool
+	// stale is the connection, if it has been idle for long. discarded says that we have closed it unused.
+	stale     net.Conn
+	discarded bool
+	// wrote says that the request has begun to leave.
+	wrote bool
 }
 
 // stage is how far a round trip has come.
@@ -56,7 +64,7 @@ func (t *trips) follow(ctx context.Context, callHasBody bool) context.Context {
 	t.callHasBody = callHasBody
 	t.trace = httptrace.ClientTrace{
 		GetConn:              t.begin,
-		GotConn:              func(httptrace.GotConnInfo) { t.reach(connected) },
+		GotConn:              t.connect,
 		WroteHeaderField:     t.noteField,
 		GotFirstResponseByte: func() { t.reach(answered) },
 		PutIdleConn:          func(error) { t.reach(released) },
@@ -80,6 +88,12 @@ func (t *trips) begin(string) {
 	t.latest = trip{stage: dialing}
 }
 
+func (t *trips) connect(info httptrace.GotConnInfo) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.latest.stage, t.latest.stale = max(t.latest.stage, connected), staleConn(info)
+}
+
 func (t *trips) reach(s stage) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -88,10 +102,17 @@ func (t *trips) reach(s stage) {
 
 func (t *trips) noteField(name string, values []string) {
 	// HTTP/1 frames a body with one of these. Later versions report the method instead.
-	if name == "Content-Length" || name == "Transfer-Encoding" || name == ":method" && values[0] != http.MethodGet {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.latest.hasBody = true
+	framesBody := name == "Content-Length" || name == "Transfer-Encoding" || name == ":method" && values[0] != http.MethodGet
+	if !framesBody && name != "Host" {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.closeIfStale(name) {
+		t.latest = trip{stage: dialing, discarded: true}
+	}
+	if !t.latest.discarded {
+		t.latest.hasBody, t.latest.wrote = t.latest.hasBody || framesBody, true
 	}
 }
 

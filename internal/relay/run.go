@@ -142,6 +142,7 @@ func (r *run) events(yield func(*a2a.Event) bool) {
 		if own := r.attempt.Own; own != nil && own.IsCallers {
 			c.request.Body.Skip()
 		}
+		r.attempt.AvoidStale = c.retries != nil && !c.a2a.Operation.Repeatable()
 		r.attempt.Run(ctx, &c.request, r.sink)
 		c.finishUpload(r)
 	}

@@ -97,7 +97,7 @@ func (r *Resend) Send(ids map[string]string, contextID string, limit time.Durati
 	defer cancel()
 	defer time.AfterFunc(limit, cancel).Stop()
 
-	sink, try := r.client.newCollector(&r.Call), &attempt.Attempt{Header: http.Header{}}
+	sink, try := r.client.newCollector(&r.Call), &attempt.Attempt{Header: http.Header{}, AvoidStale: true}
 	if err := restored.Run(ctx, try, sink); err != nil {
 		sink.response.Limits.Memory.Release()
 		return nil, err
