@@ -62,6 +62,10 @@ type Call struct {
 	Method string
 	// TaskID is the task that the request names, if any.
 	TaskID string
+	// MessageID is a send's, and ContextID the context that a send or a list names. Each is empty if it is very long.
+	MessageID, ContextID string
+	// NamesContext says that a send's message joins a conversation.
+	NamesContext bool
 	// References are the first 16 tasks that a send's message refers to.
 	References []string
 	// Tenant is the one that the request's body names, if any.
@@ -75,6 +79,8 @@ type Call struct {
 	Ambiguous bool
 	// Patience is how long the caller says that it will wait, or zero.
 	Patience time.Duration
+	// Remaining is how long its message says that the task may take, or zero.
+	Remaining time.Duration
 	// Guessed says that the path, such as /api/tasks/42, may be another API's.
 	Guessed bool
 
@@ -173,11 +179,12 @@ const (
 	RemainingMember = "remainingMs"
 )
 
-// ReadRemaining limits Patience by the value of [RemainingMember].
+// ReadRemaining takes the value of [RemainingMember], which also limits Patience.
 func (c *Call) ReadRemaining(milliseconds gjson.Result) {
 	isNumber := milliseconds.Type == gjson.Number ||
 		milliseconds.Str != "" && strings.Trim(milliseconds.Str, "0123456789") == ""
 	if isNumber {
-		c.LimitPatience(time.Duration(max(0, min(milliseconds.Float(), math.MaxInt32)) * float64(time.Millisecond)))
+		c.Remaining = max(1, time.Duration(max(0, min(milliseconds.Float(), math.MaxInt32))*float64(time.Millisecond)))
+		c.LimitPatience(c.Remaining)
 	}
 }

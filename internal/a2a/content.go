@@ -4,6 +4,7 @@ import (
 	"errors"
 	"iter"
 	"net/url"
+	"time"
 )
 
 // Content is what a task or an event holds. Its encoded values are the dialect's
@@ -17,6 +18,8 @@ type Content struct {
 	State State
 	// Submitted says that the state is submitted, which State counts as working.
 	Submitted bool
+	// FailedAt is the time of a failed status, if it has one.
+	FailedAt time.Time
 	// NotFinal says that a status event is not the stream's last, whatever its state.
 	NotFinal bool
 	// Message is the status's, or the reply itself.
@@ -66,6 +69,7 @@ type Artifact struct {
 // Update is an event that the proxy writes from a task which it has read.
 type Update struct {
 	Kind ContentKind
+	// Task needs only its ids and State for a status of the proxy's own.
 	Task *Content
 	// Artifact is sent without its first Skip parts. If it has any to skip, it is appended.
 	Artifact Artifact

@@ -34,12 +34,11 @@ type Dialect interface {
 	EncodeUpdate(call *Call, update Update) []byte
 	// Get returns a request that reads a task, with up to history of its messages, where a call to target would.
 	Get(call *Call, target url.URL, taskID string, history int) OwnRequest
-	// Retarget returns a whole request, uncompressed, with each task id that is a key of ids replaced by its
-	// value. A send's message that has no context gets contextID. It does not modify request.
-	Retarget(call *Call, request OwnRequest, header http.Header, ids map[string]string, contextID string) (OwnRequest, error)
-	// Mask returns a whole response to a get, as its decoder returned it, with its failed
-	// task made a working one that has no trace of the failure.
-	Mask(response *Response, message []byte) ([]byte, error)
+	// Retarget returns a whole request, uncompressed, with these changes. It does not modify request.
+	Retarget(call *Call, request OwnRequest, header http.Header, changes Retargeting) (OwnRequest, error)
+	// Patch returns a whole response to a get, as its decoder returned it, with its
+	// failed task put in another state, and no trace left of the agent's failure.
+	Patch(response *Response, message []byte, patch Patch) ([]byte, error)
 
 	// Error encodes an error of the proxy's own.
 	Error(call *Call, fault Fault) EncodedError

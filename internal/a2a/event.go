@@ -6,8 +6,10 @@ import "github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 type Event struct {
 	// Piece has the bytes to send, with the class added to each failure.
 	frame.Piece
-	TaskID   string
-	Progress Progress
+	TaskID string
+	// ContextID is the agent's, if [Response.PublicContext] has replaced it.
+	ContextID string
+	Progress  Progress
 	// Output is an artifact, or an agent's message other than the failure.
 	Output bool
 	// StatusOnly says that the event has the shape of a status update: a working status with a message, a taskId and no id.

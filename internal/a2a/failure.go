@@ -56,6 +56,9 @@ type Fault struct {
 	Status int
 }
 
+// A failure's metadata has this pair if the agent may have done the work, or may still be at it.
+const OutcomeKey, OutcomeUnknown = "outcome", "unknown"
+
 // TaskIDKey names the task in a fault's metadata.
 const TaskIDKey = "taskId"
 
@@ -66,7 +69,7 @@ func (f Fault) Metadata(call *Call) [][2]string {
 		pairs = append(pairs, [2]string{TaskIDKey, taskID})
 	}
 	if f.MayBeRunning(call) {
-		pairs = append(pairs, [2]string{"outcome", "unknown"})
+		pairs = append(pairs, [2]string{OutcomeKey, OutcomeUnknown})
 	}
 	return pairs
 }

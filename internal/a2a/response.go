@@ -28,7 +28,12 @@ type Response struct {
 	// PublicID, unless empty, replaces every task id in the response, except in a list of tasks.
 	// Events and failures still report the agent's id. It may be changed between two messages.
 	PublicID string
+	// PublicContext does the same for context ids, in a list too.
+	PublicContext string
 }
+
+// Renames reports whether any id is replaced.
+func (r *Response) Renames() bool { return r.PublicID != "" || r.PublicContext != "" }
 
 // IsStream reports whether the body is a series of events.
 func (r *Response) IsStream() bool {

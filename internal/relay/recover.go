@@ -59,7 +59,7 @@ func (c *call) aim(run *run) {
 	if !ok {
 		return
 	}
-	aimed, err := c.a2a.Dialect.Retarget(&c.a2a, a2a.OwnRequest{Method: request.Method, URL: request.URL, Body: request.Body}, request.Header, ids, c.task.contextID)
+	aimed, err := c.a2a.Dialect.Retarget(&c.a2a, a2a.OwnRequest{Method: request.Method, URL: request.URL, Body: request.Body}, request.Header, a2a.Retargeting{TaskIDs: ids})
 	if err == nil {
 		request.URL, request.Body, request.IsCallers, request.SetCookies = aimed.URL, aimed.Body, true, c.setCookies
 		run.attempt.Own = &request

@@ -105,7 +105,7 @@ func (c *call) recoverRead(run *run) (follow bool) {
 		if c.a2a.Operation == a2a.Subscribe {
 			return true
 		}
-		if kept.Bytes, err = c.a2a.Dialect.Mask(&run.response, kept.Bytes); err == nil {
+		if kept.Bytes, err = c.a2a.Dialect.Patch(&run.response, kept.Bytes, a2a.Patch{State: a2a.Working}); err == nil {
 			kept.Failures, kept.Changed = nil, true
 		}
 	}
@@ -274,7 +274,7 @@ func (f *follower) settle(got *upstream.Answer) bool {
 		return false
 	}
 	f.changed = time.Now() // A wait is not held against the patience.
-	masked, err := c.a2a.Dialect.Mask(got.Response, got.Body)
+	masked, err := c.a2a.Dialect.Patch(got.Response, got.Body, a2a.Patch{State: a2a.Working})
 	if err == nil {
 		got.Task, err = c.a2a.Dialect.ReadContent(got.Response, masked)
 	}

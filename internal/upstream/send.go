@@ -84,7 +84,7 @@ func (c *Client) Load(saved *task.Send) (*Resend, error) {
 // Send makes the send, with its ids changed as by [a2a.Dialect.Retarget]. An error means that nothing was sent.
 func (r *Resend) Send(ids map[string]string, contextID string, limit time.Duration) (*Answer, error) {
 	saved := r.saved
-	request, err := r.Call.Dialect.Retarget(&r.Call, a2a.OwnRequest{Method: saved.Method, URL: r.target, Body: saved.Body}, saved.Header, ids, contextID)
+	request, err := r.Call.Dialect.Retarget(&r.Call, a2a.OwnRequest{Method: saved.Method, URL: r.target, Body: saved.Body}, saved.Header, a2a.Retargeting{TaskIDs: ids})
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -61,6 +62,9 @@ func readContent(call *a2a.Call, message protoedit.Message, kind a2a.ContentKind
 		state, said := status.Varint(statusState), status.Get(statusMessageField)
 		content.State, content.Status = a2a.StateOf(state), string(status)
 		content.Submitted, content.Message = state == stateSubmitted, viewMessage(said, version)
+		if stamp := status.Get(statusTime); stamp != nil && content.State == a2a.Failed {
+			content.FailedAt = time.Unix(int64(stamp.Varint(timeSeconds)), int64(stamp.Varint(timeNanos))) //nolint:gosec // They are signed on the wire.
+		}
 		// A data part is left out, since its map may come in any order.
 		content.StatusKey = strconv.FormatUint(state, 10) + content.Message.ID + content.Message.Text
 		if artifacts = taskArtifacts; kind == a2a.StatusContent {
@@ -139,6 +143,8 @@ func (Dialect) EncodeUpdate(call *a2a.Call, update a2a.Update) []byte {
 		status := protoedit.Message(task.Status)
 		if update.Earlier.Exists() {
 			status = protoedit.Message(nil).WithVarint(statusState, stateWorking).WithString(statusMessageField, update.Earlier.Encoded)
+		} else if len(status) == 0 {
+			status = status.WithVarint(statusState, ownStates[task.State])
 		}
 		if event = event.With(parentStatus, status); ended && call.Version != a2a.V10 {
 			event = event.WithVarint(eventFinal, 1)

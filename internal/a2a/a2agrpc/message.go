@@ -36,20 +36,20 @@ func readMessage(response *a2a.Response, encoded []byte) (edited []byte, event a
 	case message.Get(responseMessage) != nil:
 		event.Output, event.Progress = true, a2a.Replied
 	case message.Get(responseArtifactUpdate) != nil:
-		if event.Output = true; response.PublicID != "" {
+		if event.Output = true; response.Renames() {
 			event.TaskID = string(message.Get(responseArtifactUpdate).Get(parentID))
 		}
 	}
 	if len(edited) > response.Limits.Max {
 		edited, event.Failures, event.Problem = nil, nil, a2a.ErrTooLarge
 	}
-	if response.PublicID == "" {
+	if !response.Renames() {
 		return edited, event
 	}
 	if edited != nil {
 		message = edited
 	}
-	if renamed, err := withPublicID(response, message); err != nil {
+	if renamed, err := withPublicIDs(response, message, &event); err != nil {
 		event.Problem = err
 	} else if renamed != nil {
 		edited = renamed
@@ -231,9 +231,7 @@ func parentMetadataJSON(response *a2a.Response, p *parent) string {
 // messageWithClass adds the class and the extension's URI to a status's message, which it creates if that is nil.
 func messageWithClass(message protoedit.Message, failure a2a.Failure) protoedit.Message {
 	if message == nil {
-		message = message.WithString(messageID, a2a.FailureMessageID(failure.TaskID)).
-			WithVarint(messageRole, roleAgent).
-			With(messageParts, protoedit.Message(nil).WithString(partText, a2a.FailureText))
+		message = failureMessage(failure.TaskID, a2a.FailureText)
 	}
 	message = message.Upsert(messageMetadata, func(metadata protoedit.Message) protoedit.Message {
 		return withStructField(metadata, classify.Key, string(failure.Class))
@@ -242,6 +240,11 @@ func messageWithClass(message protoedit.Message, failure a2a.Failure) protoedit.
 		return message
 	}
 	return message.WithString(messageExtensions, classify.URI)
+}
+
+func failureMessage(taskID, text string) protoedit.Message {
+	return protoedit.Message(nil).WithString(messageID, a2a.FailureMessageID(taskID)).WithVarint(messageRole, roleAgent).
+		With(messageParts, protoedit.Message(nil).WithString(partText, text))
 }
 
 func listsExtension(message protoedit.Message) bool {

@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/protoedit"
@@ -123,7 +125,7 @@ func TestARequestNamesItsTask(t *testing.T) {
 
 func TestRetarget(t *testing.T) {
 	want := requestsAbout("next", text(2, "c"))
-	for i, c := range requestsAbout("run", nil) {
+	for i, c := range requestsAbout("run", text(2, "first")) {
 		var packed bytes.Buffer
 		w := gzip.NewWriter(&packed)
 		if _, err := w.Write(c.message); err != nil || w.Close() != nil {
@@ -133,7 +135,7 @@ func TestRetarget(t *testing.T) {
 		compressed[0] = 1
 		for _, body := range [][]byte{frame.GRPCFrame(c.message), compressed} {
 			request := a2a.OwnRequest{Body: slices.Clone(body)}
-			got, err := Dialect{}.Retarget(responseTo(c.version, c.method).Call, request, http.Header{encodingHeader: {"gzip"}}, map[string]string{"run": "next"}, "c")
+			got, err := Dialect{}.Retarget(responseTo(c.version, c.method).Call, request, http.Header{encodingHeader: {"gzip"}}, a2a.Retargeting{TaskIDs: map[string]string{"run": "next"}, ContextID: "c"})
 			if !bytes.Equal(got.Body, frame.GRPCFrame(want[i].message)) || !bytes.Equal(request.Body, body) {
 				t.Errorf("%s: %v\n got %q\nwant %q", c.method, err, got.Body, want[i].message)
 			}
@@ -141,15 +143,15 @@ func TestRetarget(t *testing.T) {
 	}
 }
 
-func TestMask(t *testing.T) {
+func TestAFailedTaskIsPatchedToWorking(t *testing.T) {
 	failure, user, kept := text(1, "f"), protoField(5, text(1, "u")), protoMember("topic", protoNull)
 	failed := join(text(1, "t"), protoField(3, varint(1, 4), protoField(2, failure)), user, protoField(5, failure), protoField(6, protoMember("adk_ERROR", protoNull), kept))
 	want := frame.GRPCFrame(join(text(1, "t"), protoField(3, varint(1, 2)), user, protoField(6, kept)))
 	response := responseTo(a2a.V10, "GetTask")
-	if got, err := (Dialect{}).Mask(response, frame.GRPCFrame(failed)); !bytes.Equal(got, want) {
+	if got, err := (Dialect{}).Patch(response, frame.GRPCFrame(failed), a2a.Patch{State: a2a.Working}); !bytes.Equal(got, want) {
 		t.Errorf("%v\n got %q\nwant %q", err, got, want)
 	}
-	if _, err := (Dialect{}).Mask(response, want); !errors.Is(err, a2a.ErrNotFailed) {
+	if _, err := (Dialect{}).Patch(response, want, a2a.Patch{}); !errors.Is(err, a2a.ErrNotFailed) {
 		t.Errorf("a working task: got %v", err)
 	}
 }
@@ -175,5 +177,27 @@ func TestWhatATasksMessagesShow(t *testing.T) {
 		if err != nil || content.Submitted != c.submitted || content.ShowsToolCall() != c.tool || content.IsContinued() != c.continued {
 			t.Errorf("case %d: got %+v, %v", i, content, err)
 		}
+	}
+}
+
+func TestWhatIsLeftOfRemainingIsPassedOn(t *testing.T) {
+	send := protoField(2, protoField(6, protoMember(a2a.BudgetKey, protoField(5, protoMember(a2a.RemainingMember, text(3, "9000"))))))
+	call := responseTo(a2a.V10, "SendMessage").Call
+	got, err := Dialect{}.Retarget(call, a2a.OwnRequest{Body: frame.GRPCFrame(send)}, nil, a2a.Retargeting{Remaining: time.Second})
+	if readRequest(call, got.Body[5:]); err != nil || call.Remaining != time.Second {
+		t.Errorf("got %v and %v", call.Remaining, err)
+	}
+}
+
+func TestAFailedTaskIsPatchedToAnUnknownOutcome(t *testing.T) {
+	response := responseTo(a2a.V10, "GetTask")
+	failure := a2a.Failure{Verdict: classify.Verdict{Class: classify.Internal, Outcome: classify.Unknown}, Text: "Lost."}
+	patched, err := Dialect{}.Patch(response, frame.GRPCFrame(join(text(1, "t"), protoField(3, varint(1, 4)))), a2a.Patch{State: a2a.Failed, Failure: failure})
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := Dialect{}.ReadContent(response, patched)
+	if err != nil || got.State != a2a.Failed || got.Message.Text != "Lost." || got.Message.Metadata[0] != `{"outcome":"unknown","a2a-rust.com/failure":"internal"}` {
+		t.Errorf("got %+v and %v", got.Message, err)
 	}
 }

@@ -49,16 +49,24 @@ func inConfigName(toID change) change {
 	})
 }
 
-// withPublicID returns a response's message with its task ids replaced, or nil for no change.
-func withPublicID(response *a2a.Response, message protoedit.Message) (protoedit.Message, error) {
+// withPublicIDs returns a response's message with its ids replaced, or nil for no change. It gives the event the agent's context id.
+func withPublicIDs(response *a2a.Response, message protoedit.Message, event *a2a.Event) (protoedit.Message, error) {
 	// A history of tiny messages would grow by the id's length for each.
-	public, room := protoedit.Message(response.PublicID), response.Limits.Max
-	renamed := inResponse(response.Call, func(old protoedit.Message) protoedit.Message {
-		if len(old) == 0 || string(old) == response.PublicID || room < 0 {
+	room := response.Limits.Max
+	replace := func(old protoedit.Message, public string) protoedit.Message {
+		if len(old) == 0 || public == "" || string(old) == public || room < 0 {
 			return nil
 		}
 		room -= len(public) - len(old)
-		return public
+		return protoedit.Message(public)
+	}
+	renamed := inResponse(response.Call, func(old protoedit.Message) protoedit.Message {
+		return replace(old, response.PublicID)
+	}, func(old protoedit.Message) protoedit.Message {
+		if event.ContextID == "" {
+			event.ContextID = string(old)
+		}
+		return replace(old, response.PublicContext)
 	})(message)
 	if room < 0 {
 		return nil, a2a.ErrTooLarge
@@ -66,14 +74,19 @@ func withPublicID(response *a2a.Response, message protoedit.Message) (protoedit.
 	return renamed, nil
 }
 
-// inResponse returns the change to a response's message that makes toID to each task id.
-func inResponse(call *a2a.Call, toID change) change {
-	own, message := in(parentID, toID), in(messageTaskID, toID)
+// inResponse returns the change to a response's message that makes toID to each task id, and toContext to each context id.
+func inResponse(call *a2a.Call, toID, toContext change) change {
+	if call.Operation == a2a.List {
+		toID = func(protoedit.Message) protoedit.Message { return nil }
+	}
+	own, message := all(in(parentID, toID), in(parentContextID, toContext)), all(in(messageTaskID, toID), in(messageContextID, toContext))
 	statusEvent := all(own, in(parentStatus, in(statusMessageField, message)))
 	task := all(statusEvent, in(taskHistory, message))
 	switch call.Operation {
 	case a2a.Get, a2a.Cancel:
 		return task
+	case a2a.List:
+		return in(responseTask, task)
 	case a2a.Send, a2a.Stream, a2a.Subscribe:
 		return all(in(responseTask, task), in(responseMessage, message), in(responseStatusUpdate, statusEvent), in(responseArtifactUpdate, own))
 	case a2a.ReadPushConfig, a2a.ChangePushConfig:

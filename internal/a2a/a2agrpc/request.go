@@ -60,7 +60,8 @@ func readRequest(call *a2a.Call, encoded []byte) {
 	switch {
 	case call.Operation.Sends():
 		message, config := request.Get(fields.requestMessage), request.Get(fields.requestConfig)
-		call.TaskID = string(message.Get(messageTaskID))
+		call.TaskID, call.MessageID, call.ContextID = string(message.Get(messageTaskID)), string(message.Get(messageID)), string(message.Get(messageContextID))
+		call.NamesContext = call.ContextID != ""
 		for id := range message.Each(messageReferences) {
 			call.AddReference(id)
 		}
@@ -73,6 +74,8 @@ func readRequest(call *a2a.Call, encoded []byte) {
 		if budget := structField(message.Merged(messageMetadata), a2a.BudgetKey); budget.Number == valueStruct {
 			call.ReadRemaining(scalar(structField(budget.Value, a2a.RemainingMember)))
 		}
+	case call.Operation == a2a.List:
+		call.ContextID = string(request.Get(fields.listContext))
 	case taskField(call) != 0:
 		_, call.TaskID, _ = taskname.Split(string(request.Get(taskField(call))))
 	}

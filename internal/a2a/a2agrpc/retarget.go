@@ -1,7 +1,11 @@
 package a2agrpc
 
 import (
+	"math"
 	"net/http"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
@@ -12,7 +16,7 @@ import (
 const maxRetargeted = 64 << 20
 
 // Retarget implements [a2a.Dialect].
-func (Dialect) Retarget(call *a2a.Call, request a2a.OwnRequest, header http.Header, ids map[string]string, contextID string) (a2a.OwnRequest, error) {
+func (Dialect) Retarget(call *a2a.Call, request a2a.OwnRequest, header http.Header, changes a2a.Retargeting) (a2a.OwnRequest, error) {
 	encoded, err := frame.GRPCMessage(request.Body, header.Get(encodingHeader), &frame.Limits{Max: maxRetargeted})
 	if err != nil {
 		return a2a.OwnRequest{}, err
@@ -21,19 +25,26 @@ func (Dialect) Retarget(call *a2a.Call, request a2a.OwnRequest, header http.Head
 	if !message.Valid() {
 		return a2a.OwnRequest{}, a2a.ErrProtobuf
 	}
-	if changed := inRequest(call, func(old protoedit.Message) protoedit.Message {
-		if id, ok := ids[string(old)]; ok {
+	toID := func(old protoedit.Message) protoedit.Message {
+		if id, ok := changes.TaskIDs[string(old)]; ok {
 			return protoedit.Message(id)
 		}
 		return nil
-	})(message); changed != nil {
-		message = changed
 	}
-	if call.Operation.Sends() && contextID != "" {
-		number := numbersOf(call.Version).requestMessage
-		if sent := message.Merged(number); sent != nil && len(sent.Get(messageContextID)) == 0 {
-			message = message.Upsert(number, func(last protoedit.Message) protoedit.Message { return last.WithString(messageContextID, contextID) })
+	toContext := func(old protoedit.Message) protoedit.Message {
+		if len(old) == 0 || changes.ContextID == "" {
+			return nil
 		}
+		return protoedit.Message(changes.ContextID)
+	}
+	others := all()
+	if fields := numbersOf(call.Version); call.Operation.Sends() {
+		others = in(fields.requestMessage, all(in(messageContextID, toContext), in(messageMetadata, toRemaining(changes.Remaining))))
+	} else if call.Operation == a2a.List {
+		others = in(fields.listContext, toContext)
+	}
+	if changed := all(inRequest(call, toID), others)(message); changed != nil {
+		message = changed
 	}
 	request.Body = frame.GRPCFrame(message)
 	return request, nil
@@ -53,4 +64,24 @@ func inRequest(call *a2a.Call, toID change) change {
 	default:
 		return in(taskField(call), inName(toID))
 	}
+}
+
+// toRemaining returns the change to a message's metadata that replaces the time which it says is left.
+func toRemaining(left time.Duration) change {
+	if left == 0 {
+		return all()
+	}
+	return inMember(a2a.BudgetKey, in(valueStruct, inMember(a2a.RemainingMember, func(protoedit.Message) protoedit.Message {
+		return protowire.AppendFixed64(protowire.AppendTag(nil, valueNumber, protowire.Fixed64Type), math.Float64bits(float64(left.Milliseconds())))
+	})))
+}
+
+// inMember returns the change to a Struct that makes inner to one member's Value.
+func inMember(key string, inner change) change {
+	return in(structFields, func(entry protoedit.Message) protoedit.Message {
+		if string(entry.Get(mapKey)) != key {
+			return nil
+		}
+		return entry.Rewrite(mapValue, inner)
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"iter"
 	"strings"
+	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/evidence"
@@ -116,7 +117,9 @@ func readStatus(content *a2a.Content, status jsonscan.Value) {
 	state, message := status.Member("state"), evidence.StatusMessage(status)
 	content.State, _ = readState([]byte(state.Raw))
 	content.Submitted, content.Message = isSubmitted(state), readMessage(message)
-	content.Status = status.Raw
+	if content.Status = status.Raw; content.State == a2a.Failed {
+		content.FailedAt, _ = time.Parse(time.RFC3339, status.Member("timestamp").Str) // One without a zone says nothing.
+	}
 	content.StatusKey = state.Raw + content.Message.ID + compact(message.Member("parts", "content").Raw)
 }
 

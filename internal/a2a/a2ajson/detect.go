@@ -1,6 +1,7 @@
 package a2ajson
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"strings"
@@ -80,7 +81,8 @@ func detectREST(r *http.Request) (a2a.Call, bool) {
 	case last == "card" && strings.HasSuffix(prefix, "/v1") && getOrHead:
 		call.Operation, call.Guessed = a2a.ExtendedCard, true
 	case get && last == "tasks":
-		call.Operation, call.Guessed = a2a.List, true
+		query := r.URL.Query()
+		call.Operation, call.Guessed, call.ContextID = a2a.List, true, cmp.Or(query.Get("contextId"), query.Get("context_id"))
 	default:
 		prefix = detectTaskRoute(&call, r.Method, prefix, last)
 	}

@@ -64,7 +64,7 @@ func (r *reader) Begin(mark jsonscan.Mark, offset int64, first byte) (keep int) 
 		if first == '{' || first == '[' {
 			r.event.Output, r.event.Progress = true, max(r.event.Progress, a2a.Replied)
 		}
-	case atRepeatedID, atArtifactTaskID, atTaskName:
+	case atRepeatedID, atRepeatedContext, atArtifactTaskID, atTaskName:
 		return r.beginID(offset, first)
 	default:
 		return r.beginMember(&r.parents[r.depth-1], mark, offset, first)
@@ -81,7 +81,9 @@ func (r *reader) beginMember(p *parent, mark jsonscan.Mark, offset int64, first 
 	case atState, atKind, atStatusRole:
 		return maxWord
 	case atContextID:
-		p.hasContext = true
+		if p.hasContext = true; r.renames.active() {
+			return r.beginID(offset, first)
+		}
 	case atFinal:
 		p.final = first
 	case atMetadata:
@@ -112,7 +114,7 @@ func (r *reader) End(mark jsonscan.Mark, offset int64, raw []byte) {
 		r.depth--
 		r.endParent(&r.parents[r.depth])
 	case atOutput, atArtifactEvent, atReply:
-	case atRepeatedID, atTaskName:
+	case atRepeatedID, atRepeatedContext, atContextID, atTaskName:
 		r.endID(mark, raw)
 	case atArtifactTaskID:
 		if id := unquote(raw); len(id) > 0 && string(id) != r.event.TaskID {

@@ -86,7 +86,7 @@ type finding struct {
 
 func (r *reader) start(response *a2a.Response) {
 	r.response, r.schema, r.event.TaskID, r.artifactStart = response, schemaFor(response), "", stretch{}
-	r.renames.setPublicID(publicID(response))
+	r.renames.setPublic(publicOf(response))
 	r.Reset()
 }
 
@@ -157,7 +157,7 @@ func (r *reader) ScanWhole(p []byte) {
 
 // startsLikeLastArtifact reports whether the scanner would read the same bytes as in the event before, and stop there.
 func (r *reader) startsLikeLastArtifact(p []byte) bool {
-	return r.response.PublicID == "" && r.artifactStart.starts(p)
+	return !r.response.Renames() && r.artifactStart.starts(p)
 }
 
 // skipRest ends the reading of a healthy message, once its task is known.
@@ -182,7 +182,7 @@ func (r *reader) skipRest() {
 }
 
 func (r *reader) Scan(p []byte) {
-	if r.artifactStart = (stretch{}); r.response.PublicID != r.renames.publicID {
+	if r.artifactStart = (stretch{}); (public{r.response.PublicID, r.response.PublicContext}) != r.renames.public {
 		r.adoptPublicID()
 	}
 	if r.expecting == anError {

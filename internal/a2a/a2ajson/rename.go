@@ -10,12 +10,15 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 )
 
-// This file has the reader's part in giving a response its public id.
+// This file has the reader's part in giving a response its public ids.
 
-// renames holds the edits that replace a message's task ids.
+// public is the ids that a response is to have. One that is empty is left as it is.
+type public struct{ task, context string }
+
+// renames holds the edits that replace a message's ids.
 type renames struct {
-	// publicID is the response's, as it was when the message began. quoted is the same in JSON.
-	publicID, quoted string
+	// public is the response's, as it was when the message began. quoted is the same in JSON.
+	public, quoted public
 	// reading says that an id which began at from has not ended.
 	reading bool
 	from    int64
@@ -23,27 +26,29 @@ type renames struct {
 	edits []jsonscan.Edit
 }
 
-// publicID returns the id that the response's task is to have, if any.
-func publicID(response *a2a.Response) string {
-	if response.Call.Operation == a2a.List || response.Call.Operation.ReturnsCard() {
-		return ""
+func publicOf(response *a2a.Response) public {
+	switch operation := response.Call.Operation; {
+	case operation.ReturnsCard():
+		return public{}
+	case operation == a2a.List:
+		return public{context: response.PublicContext}
 	}
-	return response.PublicID
+	return public{response.PublicID, response.PublicContext}
 }
 
-func (n *renames) setPublicID(id string) {
-	if n.publicID, n.quoted = id, ""; id != "" {
-		n.quoted = jsonscan.Quote(id)
+func (n *renames) setPublic(ids public) {
+	if n.public, n.quoted = ids, (public{}); n.active() {
+		n.quoted = public{jsonscan.Quote(ids.task), jsonscan.Quote(ids.context)}
 	}
 }
 
-func (n *renames) active() bool { return n.publicID != "" }
+func (n *renames) active() bool { return n.public != public{} }
 
 func (n *renames) drop() { n.edits, n.reading = nil, false }
 
 // size is what the edits take, with what they will add to the message.
 func (n *renames) size() int {
-	return len(n.edits) * (int(unsafe.Sizeof(jsonscan.Edit{})) + len(n.quoted))
+	return len(n.edits) * (int(unsafe.Sizeof(jsonscan.Edit{})) + max(len(n.quoted.task), len(n.quoted.context)))
 }
 
 // take removes and returns the edits before an offset.
@@ -64,13 +69,13 @@ func (n *renames) take(upTo int64) (due []jsonscan.Edit) {
 // early for that, since it runs as soon as the message before has been returned.
 func (r *reader) adoptPublicID() {
 	if r.scanner.Offset() == 0 && r.syntax == frame.Incomplete {
-		r.renames.setPublicID(publicID(r.response))
+		r.renames.setPublic(publicOf(r.response))
 		r.schema = schemaFor(r.response)
 		r.scanner.Reset(r.schema, r)
 	}
 }
 
-// beginID holds back a task id until it has ended. An error's body has ids of other things.
+// beginID holds back an id until it has ended. An error's body has ids of other things.
 func (r *reader) beginID(offset int64, first byte) (keep int) {
 	if r.renames.active() && first == '"' && r.expecting == anyMessage {
 		r.renames.reading, r.renames.from = true, offset
@@ -87,21 +92,26 @@ func (r *reader) endID(mark jsonscan.Mark, raw []byte) {
 		r.note(a2a.ErrTooLarge)
 		return
 	}
-	old, text := unquote(raw), n.quoted
-	if mark == atTaskName {
-		before, id, after := taskname.Split(string(old))
+	old, id, text := unquote(raw), n.public.task, n.quoted.task
+	switch mark {
+	case atContextID, atRepeatedContext:
+		if id, text = n.public.context, n.quoted.context; r.event.ContextID != string(old) && len(old) > 0 {
+			r.event.ContextID = string(old)
+		}
+	case atTaskName:
+		before, named, after := taskname.Split(string(old))
 		if before == "" {
 			return
 		}
-		old, text = []byte(id), jsonscan.Quote(before+n.publicID+after)
+		old, text = []byte(named), jsonscan.Quote(before+id+after)
 	}
-	if len(old) > 0 && string(old) != n.publicID {
+	if len(old) > 0 && id != "" && string(old) != id {
 		n.edits = append(n.edits, jsonscan.Edit{From: n.from, To: n.from + int64(len(raw)), Text: text})
 	}
 }
 
-// addTaskIDs marks the task ids that are not a parent's own.
-func (l layout) addTaskIDs(result *jsonscan.Schema) {
+// addIDs marks the ids that are not a parent's own.
+func (l layout) addIDs(result *jsonscan.Schema) {
 	switch {
 	case l&withPushConfig01 != 0:
 		result.Add("id", atRepeatedID)
@@ -110,14 +120,22 @@ func (l layout) addTaskIDs(result *jsonscan.Schema) {
 			result.At(config).Add("taskId", atRepeatedID)
 			result.At(config).Add("name", atTaskName)
 		}
+	case l&withList != 0:
+		addMessageIDs(result.At("tasks.#"), "status.message", "status.update", "history.#")
+		addMessageIDs(result.At("#"), "status.message", "status.update", "history.#")
 	case l&withTask != 0:
 		for _, parent := range []string{"", "task", "statusUpdate"} {
-			for _, message := range []string{"status.message", "status.update", "history.#"} {
-				result.At(parent).At(message).Add("taskId", atRepeatedID)
-			}
+			addMessageIDs(result.At(parent), "status.message", "status.update", "history.#")
 		}
-		result.Add("message.taskId", atRepeatedID)
-		result.Add("msg.taskId", atRepeatedID)
+		addMessageIDs(result, "message", "msg")
 		result.Add("artifactUpdate.taskId", atArtifactTaskID)
+		result.Add("artifactUpdate.contextId", atRepeatedContext)
+	}
+}
+
+func addMessageIDs(owner *jsonscan.Schema, messages ...string) {
+	for _, message := range messages {
+		owner.At(message).Add("taskId", atRepeatedID)
+		owner.At(message).Add("contextId", atRepeatedContext)
 	}
 }

@@ -23,6 +23,8 @@ const (
 	atParamsTaskID
 	atSentMessage
 	atSentID
+	atMessageID
+	atNamedContext
 	atSentRole
 	atSentParts
 	atSentContent
@@ -32,6 +34,7 @@ const (
 	atHistoryLength
 	atRemaining
 	atTenant
+	atListedContext
 	atReference
 	atUnknownMember
 )
@@ -54,10 +57,12 @@ func requestSchema(prefixes ...string) *jsonscan.Schema {
 	schema.Add("params", atParams)
 	schema.Add("params.id", atParamsID)
 	schema.Add("params.taskId", atParamsTaskID)
+	schema.Add("params.contextId", atListedContext)
 	for _, params := range prefixes {
 		for _, message := range []string{params + "message", params + "request"} {
 			schema.Add(message, atSentMessage)
 			schema.Add(message+".taskId", atContinuedTask)
+			schema.Add(message+".contextId", atNamedContext)
 			schema.Add(message+".referenceTaskIds.#", atReference)
 			schema.At(message+".metadata").Key(a2a.BudgetKey).Add(a2a.RemainingMember, atRemaining)
 			if params == "" {
@@ -65,6 +70,8 @@ func requestSchema(prefixes ...string) *jsonscan.Schema {
 				schema.Add(message+".role", atSentRole)
 				schema.Add(message+".parts", atSentParts)
 				schema.Add(message+".content", atSentContent)
+			} else {
+				schema.Add(message+".messageId", atMessageID)
 			}
 		}
 		schema.Add(params+"tenant", atTenant)
@@ -91,6 +98,7 @@ type requestReader struct {
 	// paramsID and paramsTaskID are params.id and params.taskId. Which of them names the task depends on the method.
 	paramsID, paramsTaskID string
 	hasParamsTaskID        bool
+	listedContext          string
 }
 
 // ReadRequest implements [a2a.Dialect].
@@ -150,7 +158,10 @@ func (r *requestReader) Call() (a2a.Call, a2a.Recognition) {
 	call := r.call
 	operation := call.Operation
 	if !operation.Sends() {
-		call.References = nil
+		call.References, call.ContextID = nil, ""
+	}
+	if operation == a2a.List {
+		call.ContextID = r.listedContext
 	}
 	switch {
 	case r.foreign:
@@ -182,7 +193,7 @@ func (r *requestReader) Begin(mark jsonscan.Mark, _ int64, first byte) int {
 	switch mark {
 	case atEnvelope:
 		r.foreign = first != '{' && r.call.Operation == ""
-	case atJSONRPC, atSentID, atSentParts, atSentContent, atUnknownMember:
+	case atJSONRPC, atSentParts, atSentContent, atUnknownMember:
 		return 0
 	case atParams:
 		r.hasParams = first == '{'
@@ -218,6 +229,12 @@ func (r *requestReader) End(mark jsonscan.Mark, _ int64, raw []byte) {
 		if string(raw) != `""` && string(raw) != "null" {
 			r.call.TaskID, r.call.Bound = string(unquote(raw)), true
 		}
+	case atSentID, atMessageID:
+		r.call.MessageID = string(unquote(raw))
+	case atNamedContext:
+		r.call.ContextID, r.call.NamesContext = string(unquote(raw)), string(raw) != `""` && string(raw) != "null"
+	case atListedContext:
+		r.listedContext = string(unquote(raw))
 	case atReference:
 		r.call.AddReference(unquote(raw))
 	case atTenant:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
@@ -12,9 +13,10 @@ import (
 )
 
 // Retarget implements [a2a.Dialect].
-func (b Binding) Retarget(call *a2a.Call, request a2a.OwnRequest, _ http.Header, ids map[string]string, contextID string) (a2a.OwnRequest, error) {
+func (b Binding) Retarget(call *a2a.Call, request a2a.OwnRequest, _ http.Header, changes a2a.Retargeting) (a2a.OwnRequest, error) {
 	if b == REST && !call.Operation.Sends() {
-		retargetPath(call, &request.URL, ids)
+		retargetPath(call, &request.URL, changes.TaskIDs)
+		retargetQuery(&request.URL, changes.ContextID)
 		if len(bytes.TrimSpace(request.Body)) == 0 {
 			return request, nil
 		}
@@ -22,7 +24,7 @@ func (b Binding) Retarget(call *a2a.Call, request a2a.OwnRequest, _ http.Header,
 	if err := jsonscan.Check(request.Body); err != nil {
 		return a2a.OwnRequest{}, err
 	}
-	body, t := string(request.Body), retargeter{call: call, ids: ids, contextID: contextID}
+	body, t := string(request.Body), retargeter{call: call, Retargeting: changes}
 	if root := jsonscan.Parse(body, 0); b == JSONRPC {
 		for params := range root.Named("params") {
 			t.params(params)
@@ -38,10 +40,9 @@ func (b Binding) Retarget(call *a2a.Call, request a2a.OwnRequest, _ http.Header,
 
 // retargeter collects the edits to a request's body.
 type retargeter struct {
-	call      *a2a.Call
-	ids       map[string]string
-	contextID string
-	edits     []jsonscan.Edit
+	call *a2a.Call
+	a2a.Retargeting
+	edits []jsonscan.Edit
 }
 
 func (t *retargeter) params(params jsonscan.Value) {
@@ -51,6 +52,7 @@ func (t *retargeter) params(params jsonscan.Value) {
 	t.members(params, "taskId", "task_id")
 	if !t.call.Operation.Sends() {
 		t.names(params)
+		t.context(params)
 		for config := range params.Named("config") {
 			t.names(config)
 		}
@@ -85,11 +87,21 @@ func (t *retargeter) message(message jsonscan.Value) {
 			t.id(id)
 		}
 	}
-	if t.contextID == "" || !message.IsObject() || t.call.Version == a2a.V01 { // 0.1 has no contexts.
-		return
+	t.context(message)
+	if old := message.Member("metadata").Key(a2a.BudgetKey).Member(a2a.RemainingMember); old.Exists() && t.Remaining != 0 {
+		left := strconv.FormatInt(t.Remaining.Milliseconds(), 10)
+		if old.IsString() {
+			left = jsonscan.Quote(left)
+		}
+		t.edits = append(t.edits, old.Replace(left))
 	}
-	if old := message.Member("contextId", "context_id"); !old.HasContent() {
-		t.edits = append(t.edits, message.Put("contextId", old, jsonscan.Quote(t.contextID)))
+}
+
+func (t *retargeter) context(owner jsonscan.Value) {
+	for old := range owner.Named("contextId", "context_id") {
+		if old.Str != "" && t.ContextID != "" {
+			t.edits = append(t.edits, old.Replace(jsonscan.Quote(t.ContextID)))
+		}
 	}
 }
 
@@ -100,7 +112,7 @@ func (t *retargeter) members(object jsonscan.Value, names ...string) {
 }
 
 func (t *retargeter) id(old jsonscan.Value) {
-	if id, ok := t.ids[old.Str]; ok && old.IsString() {
+	if id, ok := t.TaskIDs[old.Str]; ok && old.IsString() {
 		t.edits = append(t.edits, old.Replace(jsonscan.Quote(id)))
 	}
 }
@@ -108,7 +120,7 @@ func (t *retargeter) id(old jsonscan.Value) {
 func (t *retargeter) names(object jsonscan.Value) {
 	for name := range object.Named("name", "parent") {
 		before, old, after := taskname.Split(name.Str)
-		if id, ok := t.ids[old]; ok && before != "" {
+		if id, ok := t.TaskIDs[old]; ok && before != "" {
 			t.edits = append(t.edits, name.Replace(jsonscan.Quote(before+id+after)))
 		}
 	}
@@ -134,6 +146,17 @@ func retargetPath(call *a2a.Call, target *url.URL, ids map[string]string) {
 		end++
 	}
 	setPath(target, prefix+"/"+url.PathEscape(id)+path[end:])
+}
+
+// retargetQuery replaces the context by which a list is filtered.
+func retargetQuery(target *url.URL, contextID string) {
+	query := target.Query()
+	for _, name := range []string{"contextId", "context_id"} {
+		if query.Has(name) && contextID != "" {
+			query.Set(name, contextID)
+			target.RawQuery = query.Encode()
+		}
+	}
 }
 
 // cutTask returns the segment of a route under /tasks/{id} that has the id, and what precedes it.

@@ -37,6 +37,7 @@ const (
 
 	// These are read only to put the public id in them.
 	atRepeatedID
+	atRepeatedContext
 	atArtifactTaskID
 	atTaskName
 )
@@ -82,7 +83,7 @@ func schemaFor(x *a2a.Response) *jsonscan.Schema {
 	if x.WatchOutput {
 		l |= watchingOutput
 	}
-	if publicID(x) != "" {
+	if publicOf(x) != (public{}) {
 		l |= renaming
 	}
 	return responseSchemas[l]
@@ -110,7 +111,7 @@ func (l layout) schema() *jsonscan.Schema {
 		result.Add("artifact", atArtifactEvent)
 	}
 	if l&renaming != 0 {
-		l.addTaskIDs(result)
+		l.addIDs(result)
 	}
 	return root
 }

@@ -1,6 +1,8 @@
 package a2ajson
 
 import (
+	"strings"
+
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/evidence"
@@ -24,7 +26,7 @@ func readFailedStatus(response *a2a.Response, status jsonscan.Value, p *parent) 
 		return failure, nil, nil
 	}
 	if message.IsNull() {
-		return failure, []jsonscan.Edit{status.Put("message", message, failureMessage(response.Call, p, failure))}, nil
+		return failure, []jsonscan.Edit{status.Put("message", message, failureMessage(response.Call, p, failure, a2a.FailureText))}, nil
 	}
 
 	edits, err := putClass(message, "metadata", failure.Class)
@@ -63,8 +65,11 @@ func classObject(class classify.Class) string {
 
 // failureMessage returns a message for a status that has none, in exactly the dialect's shape: strict
 // clients reject a field from another, and lax ones lose the text.
-func failureMessage(call *a2a.Call, p *parent, failure a2a.Failure) string {
-	const text = `"text":"` + a2a.FailureText + `"`
+func failureMessage(call *a2a.Call, p *parent, failure a2a.Failure, words string) string {
+	text, metadata := `"text":`+jsonscan.Quote(words), classObject(failure.Class)
+	if failure.Outcome == classify.Unknown {
+		metadata = strings.TrimSuffix(metadata, "}") + `,"` + a2a.OutcomeKey + `":"` + a2a.OutcomeUnknown + `"}`
+	}
 	var body string
 	plainJSON := call.Dialect == JSONRPC && call.Version != a2a.V10 || call.Dialect == Push && !p.protoNamed || p.hasKind
 	switch {
@@ -79,7 +84,7 @@ func failureMessage(call *a2a.Call, p *parent, failure a2a.Failure) string {
 		body = `"role":"ROLE_AGENT","parts":[{` + text + `}]`
 	}
 	return `{"messageId":"` + a2a.FailureMessageID(failure.TaskID) + `",` + body +
-		`,"metadata":` + classObject(failure.Class) + `,"extensions":` + extensionList + `}`
+		`,"metadata":` + metadata + `,"extensions":` + extensionList + `}`
 }
 
 func containsString(list jsonscan.Value, want string) bool {

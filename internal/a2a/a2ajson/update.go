@@ -19,9 +19,9 @@ func (b Binding) EncodeUpdate(call *a2a.Call, update a2a.Update) []byte {
 	var wrapper, kind, members string
 	switch update.Kind {
 	case a2a.StatusContent:
-		status := task.Status
+		status := cmp.Or(task.Status, `{"state":`+stateLike(call, jsonscan.Value{}, task.State)+`}`)
 		if update.Earlier.Exists() {
-			status = `{"state":` + stateLike(jsonscan.Parse(status, 0).Member("state"), a2a.Working) + `,"message":` + update.Earlier.Encoded + `}`
+			status = `{"state":` + stateLike(call, jsonscan.Parse(status, 0).Member("state"), a2a.Working) + `,"message":` + update.Earlier.Encoded + `}`
 		}
 		wrapper, kind, members = "statusUpdate", "status-update", ids+`,"status":`+status
 		if call.Version != a2a.V10 {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/a2ajson"
@@ -131,9 +132,12 @@ func TestRetarget(t *testing.T) {
 		{"POST /", `{"method":"tasks/pushNotificationConfig/get","params":{"id":"#","pushNotificationConfigId":"run"}}`},
 		{"POST /", `{"method":"tasks/pushNotificationConfig/set","params":{"taskId":"#","pushNotificationConfig":{"id":"run"}}}`},
 		{"POST /", `{"method":"GetTaskPushNotificationConfig","params":{"id":"run","taskId":"#"}}`},
-		{"POST /", `{"method":"message/send","params":{"message":{"referenceTaskIds":["#","other"],"taskId":"#"«,"contextId":"c"» }}}`},
-		{"POST /message:send", `{"message":{"contextId":"own"},"configuration":{"taskPushNotificationConfig":{"id":"run","taskId":"#"}}}`},
-		{"POST /v1/message:stream", `{"request":{"context_id":‹""›«"c"»,"task_id":"#"}}`},
+		{"POST /", `{"method":"message/send","params":{"message":{"referenceTaskIds":["#","other"],"taskId":"#" }}}`},
+		{"POST /", `{"method":"SendMessage","params":{"message":{"metadata":{"a2a-rust.com/budget":{"remainingMs":‹9000›«1500»}}}}}`},
+		{"POST /", `{"method":"ListTasks","params":{"contextId":"‹first›«c»"}}`},
+		{"GET /tasks?contextId=‹first›«c»", ""},
+		{"POST /message:send", `{"message":{"contextId":"‹first›«c»"},"configuration":{"taskPushNotificationConfig":{"id":"run","taskId":"#"}}}`},
+		{"POST /v1/message:stream", `{"request":{"context_id":"","task_id":"#"}}`},
 		{"GET /run/a%2Fb/tasks/#/?key=run", ""},
 		{"GET /tasks/‹%72un›«public»%3Asubscribe", ""},
 		{"POST /v1/tasks/#:cancel", `{"name":"tasks/#"}`},
@@ -154,12 +158,12 @@ func TestRetarget(t *testing.T) {
 			call, _ = detect(line, body)
 		}
 		request := a2a.OwnRequest{Method: method, URL: *target, Body: []byte(body)}
-		got, err := call.Dialect.Retarget(&call, request, nil, map[string]string{"run": "public"}, "c")
+		got, err := call.Dialect.Retarget(&call, request, nil, a2a.Retargeting{TaskIDs: map[string]string{"run": "public"}, ContextID: "c", Remaining: 1500 * time.Millisecond})
 		if gotLine := fmt.Sprint(got.Method, " ", &got.URL); err != nil || gotLine != wantLine || string(got.Body) != wantBody || string(request.Body) != body {
 			t.Errorf("%v\n got %s %s\nwant %s %s", err, gotLine, got.Body, wantLine, wantBody)
 		}
 	}
-	if _, err := a2ajson.JSONRPC.Retarget(&rpc03.call, a2a.OwnRequest{Body: []byte(`{"params":`)}, nil, nil, ""); err == nil {
+	if _, err := a2ajson.JSONRPC.Retarget(&rpc03.call, a2a.OwnRequest{Body: []byte(`{"params":`)}, nil, a2a.Retargeting{}); err == nil {
 		t.Error("a truncated body was accepted")
 	}
 }
@@ -173,7 +177,7 @@ func TestAGetBesideAPushConfigRoute(t *testing.T) {
 	}
 }
 
-func TestMask(t *testing.T) {
+func TestAFailedTaskIsPatchedToWorking(t *testing.T) {
 	for _, c := range []rewrite{
 		{"0.3", rpc03, `{"result":{"status":{"state":‹"failed","message":{"messageId":"f"},"timestamp":"x"›«"working"»},` +
 			`"history":[{"messageId":"u"}‹,{"messageId":"f"}›],"metadata":{‹"adk_Error":1› ‹,› "a":"error"‹,KEY:{}›,"b":2}}}`},
@@ -181,11 +185,11 @@ func TestMask(t *testing.T) {
 		{"a number, and no message", rest03, `{"status":{"state":‹4›«2»},"history":[{}],"metadata":null}`},
 	} {
 		in, want := expand(c.template)
-		if got, err := c.setting.call.Dialect.Mask(c.setting.response(memory.Lease{}), []byte(in)); string(got) != want {
+		if got, err := c.setting.call.Dialect.Patch(c.setting.response(memory.Lease{}), []byte(in), a2a.Patch{State: a2a.Working}); string(got) != want {
 			t.Errorf("%s: %v\n got %s\nwant %s", c.name, err, got, want)
 		}
 	}
-	if _, err := a2ajson.REST.Mask(rest10.response(memory.Lease{}), []byte(`{"status":{"state":3}}`)); !errors.Is(err, a2a.ErrNotFailed) {
+	if _, err := a2ajson.REST.Patch(rest10.response(memory.Lease{}), []byte(`{"status":{"state":3}}`), a2a.Patch{}); !errors.Is(err, a2a.ErrNotFailed) {
 		t.Errorf("a completed task: got %v", err)
 	}
 }
@@ -241,12 +245,53 @@ func TestRecoveryCostsInProportionToTheMessage(t *testing.T) {
 	var masked []byte
 	var retargeted a2a.OwnRequest
 	alloctest.Check(t, len(task), 24, func() { renamed = named(rest10).pass(t, task, 32<<10) })
-	alloctest.Check(t, len(task), 12, func() { masked, _ = a2ajson.REST.Mask(response, []byte(task)) })
+	alloctest.Check(t, len(task), 12, func() { masked, _ = a2ajson.REST.Patch(response, []byte(task), a2a.Patch{State: a2a.Working}) })
 	alloctest.Check(t, len(send), 48, func() {
-		retargeted, _ = a2ajson.REST.Retarget(&stream10.call, a2a.OwnRequest{Body: []byte(send)}, nil, map[string]string{"run": "public"}, "")
+		retargeted, _ = a2ajson.REST.Retarget(&stream10.call, a2a.OwnRequest{Body: []byte(send)}, nil, a2a.Retargeting{TaskIDs: map[string]string{"run": "public"}})
 	})
 	if strings.Count(renamed.String(), "public") != 1<<15 || string(masked) != `{"status":{"state":2},"history":[]}` ||
 		string(retargeted.Body) != strings.ReplaceAll(send, "run", "public") {
 		t.Errorf("got %.80s, %.80s and %.80s", renamed, masked, retargeted.Body)
+	}
+}
+
+func TestCanceledIsSpeltAsEachBindingDoes(t *testing.T) {
+	for _, c := range []rewrite{
+		{"0.3", rpc03, `{"result":{"status":{"state":"‹failed›«canceled»"}}}`},
+		{"0.3 HTTP+JSON", rest03, `{"status":{"state":"TASK_STATE_‹FAILED›«CANCELLED»"}}`}, //nolint:misspell // 0.3's protobuf spells it so.
+		{"1.0", rest10, `{"status":{"state":"TASK_STATE_‹FAILED›«CANCELED»"}}`},
+	} {
+		in, want := expand(c.template)
+		dialect := c.setting.call.Dialect
+		if got, err := dialect.Patch(c.setting.response(memory.Lease{}), []byte(in), a2a.Patch{State: a2a.Canceled}); string(got) != want {
+			t.Errorf("%s: %v\n got %s\nwant %s", c.name, err, got, want)
+		}
+		event := dialect.EncodeUpdate(&c.setting.call, a2a.Update{Kind: a2a.StatusContent, Task: &a2a.Content{State: a2a.Canceled}})
+		if state := want[strings.Index(want, `"status"`) : strings.Index(want, "}")+1]; !strings.Contains(string(event), state) {
+			t.Errorf("%s: the event %s lacks %s", c.name, event, state)
+		}
+	}
+}
+
+func TestThePublicContextReplacesContextIDs(t *testing.T) {
+	for _, c := range []rewrite{
+		{"a task", rpc03, `{"result":{"id":"run","contextId":"#","status":{"state":"working","message":{"contextId":"#"}},"history":[{"context_id":"#"},{"contextId":""}]}}`},
+		{"a reply", rpc10, `{"result":{"message":{"taskId":"run","contextId":"#"}}}`},
+		{"a list", rest10.with(doing(a2a.List)), `{"tasks":[{"id":"run","contextId":"#","status":{"state":3},"history":[{"contextId":"#"}]}]}`},
+		{"events", stream10, strings.Repeat(`data: {"artifactUpdate":{"artifact":{},"taskId":"run","contextId":"#"}}`+"\n\n", 2)},
+	} {
+		in, want := expandIDs(c.template)
+		response := c.setting.response(memory.Lease{})
+		response.PublicContext = "public"
+		decoder := response.Call.Dialect.ReadResponse(response)
+		decoder.Feed([]byte(in))
+		decoder.End(frame.Clean, nil)
+		var got, agents string
+		for event := decoder.Next(); event != nil; event = decoder.Next() {
+			got, agents = got+string(event.Bytes), event.ContextID
+		}
+		if got != want || agents != "run" {
+			t.Errorf("%s: the agent's context is %q\n got %s\nwant %s", c.name, agents, got, want)
+		}
 	}
 }

@@ -288,7 +288,7 @@ func TestMaskingDropsAnErrorThatEndsTheHistory(t *testing.T) {
 	const task = `{"id":"t","history":[{"role":"user"}%s],"status":{"state":%d}}`
 	failed := fmt.Sprintf(task, ","+errorEntry, 4)
 	for _, in := range []string{failed, rest10.pass(t, failed, 9).String()} {
-		if got, err := a2ajson.REST.Mask(nil, []byte(in)); string(got) != fmt.Sprintf(task, "", 2) {
+		if got, err := a2ajson.REST.Patch(rest10.response(memory.Lease{}), []byte(in), a2a.Patch{State: a2a.Working}); string(got) != fmt.Sprintf(task, "", 2) {
 			t.Errorf("%s: got %s, %v", in, got, err)
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 )
 
-// Mask implements [a2a.Dialect].
-func (b Binding) Mask(_ *a2a.Response, message []byte) ([]byte, error) {
+// Patch implements [a2a.Dialect].
+func (b Binding) Patch(response *a2a.Response, message []byte, patch a2a.Patch) ([]byte, error) {
 	if err := jsonscan.Check(message); err != nil {
 		return nil, err
 	}
@@ -23,13 +23,16 @@ func (b Binding) Mask(_ *a2a.Response, message []byte) ([]byte, error) {
 	if state, _ := readState([]byte(failed.Raw)); state != a2a.Failed {
 		return nil, a2a.ErrNotFailed
 	}
-	working, failureID := `{"state":`+stateLike(failed, a2a.Working)+`}`, messageID(evidence.StatusMessage(status))
+	patched, failureID := `{"state":`+stateLike(response.Call, failed, patch.State), messageID(evidence.StatusMessage(status))
+	if patch.Failure.TaskID = task.Member("id").Str; patch.State == a2a.Failed {
+		patched += `,"message":` + failureMessage(response.Call, &parent{hasContext: true}, patch.Failure, patch.Failure.Text)
+	}
 	hadNoMessage := evidence.StatusMessage(status).IsNull() || failureID == a2a.FailureMessageID(task.Member("id").Str)
 	var edits []jsonscan.Edit
 	for name, value := range task.Members {
 		switch strings.ToLower(name) {
 		case "status":
-			edits = append(edits, value.Replace(working))
+			edits = append(edits, value.Replace(patched+`}`))
 		case "history":
 			cause := errorEntry(value)
 			edits = append(edits, value.Remove(func(_ string, entry jsonscan.Value) bool {
@@ -43,17 +46,19 @@ func (b Binding) Mask(_ *a2a.Response, message []byte) ([]byte, error) {
 }
 
 // ownStates are those that the proxy writes, by name and by number.
-var ownStates = map[a2a.State][2]string{a2a.Working: {"working", "2"}}
+var ownStates = map[a2a.State][2]string{a2a.Working: {"working", "2"}, a2a.Failed: {"failed", "4"}, a2a.Canceled: {"canceled", "5"}}
 
-// stateLike writes a state in the way that the agent has written another.
-func stateLike(other jsonscan.Value, state a2a.State) string {
+// stateLike writes a state in the way that the agent has written another, or as the binding does if there is none.
+func stateLike(call *a2a.Call, other jsonscan.Value, state a2a.State) string {
 	name, number := ownStates[state][0], ownStates[state][1]
 	switch {
-	case !other.IsString():
+	case other.IsNumber():
 		return number
-	case strings.HasPrefix(other.Str, statePrefix):
-		name = statePrefix + strings.ToUpper(name)
-	case other.Str == strings.ToUpper(other.Str):
+	case strings.HasPrefix(other.Str, statePrefix), !other.Exists() && (call.Dialect == REST || call.Version == a2a.V10):
+		if name = statePrefix + strings.ToUpper(name); state == a2a.Canceled && call.Version != a2a.V10 {
+			name = statePrefix + "CANCELLED" //nolint:misspell // 0.3's protobuf spells it so.
+		}
+	case other.Exists() && other.Str == strings.ToUpper(other.Str):
 		name = strings.ToUpper(name)
 	}
 	return jsonscan.Quote(name)
