@@ -22,6 +22,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/cli"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/relay"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task/files"
 )
 
 func init() {
@@ -40,7 +41,7 @@ type Handler struct {
 	config.Config
 
 	relay  *relay.Relay
-	budget *relay.BudgetLease
+	leases *leases
 }
 
 // CaddyModule implements [caddy.Module].
@@ -53,15 +54,22 @@ func (Handler) CaddyModule() caddy.ModuleInfo {
 
 // Provision implements [caddy.Provisioner].
 func (h *Handler) Provision(ctx caddy.Context) error {
-	h.budget = relay.LeaseBudget(ctx, h.AgentName())
+	h.leases = new(leases)
+	around := relay.Surroundings{Observer: observe.New(h.AgentName(), ctx.Logger()), Lasting: h.leases.lasting(ctx, h.AgentName()), Exiting: exiting}
 	storage, err := h.recoveryStorage(ctx)
 	if err != nil {
 		return fmt.Errorf("recover's storage: %w", err)
 	}
-	if h.relay, err = relay.New(&h.Config, observe.New(h.AgentName(), ctx.Logger()), h.budget.Budget, storage); err != nil {
+	if storage != nil {
+		around.Store, around.Route = files.New(storage), routeOf(ctx, h)
+		around.Group = h.leases.group(h.AgentName(), around.Store, h.Retry.Recover.KeepTime())
+	}
+	if err := watchLifecycle(ctx, h.AgentName()); err != nil {
 		return err
 	}
-	h.relay.StartSweeping(ctx)
+	if h.relay, err = relay.New(&h.Config, around); err != nil {
+		return err
+	}
 	if registry := ctx.GetMetricsRegistry(); registry != nil {
 		if err := observe.Register(registry); err != nil {
 			return fmt.Errorf("registering metrics: %w", err)
@@ -90,7 +98,12 @@ func (h *Handler) recoveryStorage(ctx caddy.Context) (certmagic.Storage, error) 
 }
 
 // Cleanup implements [caddy.CleanerUpper].
-func (h *Handler) Cleanup() error { return h.budget.Release() }
+func (h *Handler) Cleanup() error {
+	if h.relay != nil {
+		h.relay.Close()
+	}
+	return h.leases.release()
+}
 
 // ServeHTTP implements [caddyhttp.MiddlewareHandler].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {

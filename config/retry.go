@@ -100,6 +100,17 @@ func (r *Retry) Policy() retry.Policy {
 	}
 }
 
+// ReadPolicy returns the policy for a call that gives the agent no work. Its caller
+// does not expect to wait out an outage, so `recover` does not lengthen its limits.
+func (r *Retry) ReadPolicy() retry.Policy {
+	policy := r.Policy()
+	if r.Recover != nil {
+		policy.Attempts, policy.MaxWait = min(policy.Attempts, retryDefaults.Attempts), min(policy.MaxWait, retryDefaults.MaxWait)
+		policy.FirstBackoff, policy.MaxBackoff = min(policy.FirstBackoff, retryDefaults.FirstBackoff), min(policy.MaxBackoff, retryDefaults.MaxBackoff)
+	}
+	return policy
+}
+
 // Budget returns `budget_percent` and `budget_floor`, or their defaults.
 func (r *Retry) Budget() (percent float64, floor int) {
 	percent, floor = defaultBudgetPercent, defaultBudgetFloor

@@ -138,9 +138,9 @@ func testRecoveredContinuation(t *testing.T, d recoverDeployment) {
 
 func testCancelInAPollsWait(t *testing.T, d recoverDeployment) {
 	task := d.sendAndWait(t, failsOnce)
-	task.answersAsTheAgent(t, "the cancel", task.call(t, client.Cancel), task.callAgent(t, client.Cancel))
+	task.shows(t, "the cancel", task.call(t, client.Cancel), "canceled")
 	for range 3 {
-		task.showsFailure(t, "a later get", task.call(t, client.Get))
+		task.shows(t, "a later get", task.call(t, client.Get), "canceled")
 	}
 	task.ran(t, 1)
 }
@@ -154,9 +154,9 @@ func testCancelInAStreamsWait(t *testing.T, d recoverDeployment) {
 		task.shows(t, "a get in the wait", task.call(t, client.Get), "working")
 		return true
 	})
-	task.answersAsTheAgent(t, "the cancel", canceled, task.callAgent(t, client.Cancel))
-	task.showsFailure(t, "the stream", streamed)
-	task.showsFailure(t, "a later get", task.call(t, client.Get))
+	task.shows(t, "the cancel", canceled, "canceled")
+	task.shows(t, "the stream", streamed, "canceled")
+	task.shows(t, "a later get", task.call(t, client.Get), "canceled")
 	task.ran(t, 1)
 }
 

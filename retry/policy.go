@@ -1,5 +1,5 @@
-// Package retry decides whether a response is held back, and whether and when a
-// failed call is sent again. It knows nothing of HTTP, and reads no clock: time and chance are passed in.
+// Package retry decides whether and when a failed call is sent again: [Policy.Decide]
+// is the whole table. It knows nothing of HTTP, and reads no clock: time and chance are passed in.
 package retry
 
 import (
@@ -36,37 +36,42 @@ const (
 	Read
 )
 
-// Situation is the state of a call. Verdict is that of the current attempt's failure, if it has one.
+// Work is what a failed run has done that another would repeat.
+type Work uint8
+
+const (
+	// NoWork is a run that has shown nothing, or only progress.
+	NoWork Work = iota
+	// UnknownWork is a run whose task has been seen only in part.
+	UnknownWork
+	// UnsentWork is a tool call, or output that no stream has sent to a caller.
+	UnsentWork
+	// DeliveredWork is output that a caller has, and that a new run's could not follow.
+	DeliveredWork
+)
+
+// Situation is a call whose latest attempt has failed.
 type Situation struct {
 	Verdict classify.Verdict
 	Kind    Kind
-	// Attempt is the number of the current attempt, from 1.
-	Attempt int
+	Work    Work
+	// Obstacle, unless empty, is a reason that rules a retry out whatever the failure.
+	Obstacle Reason
+	// MayBeLive says that the run may still be going on under an id that the caller knows.
+	MayBeLive bool
+	// SameTask says that the attempt before returned this task too.
+	SameTask bool
+	// NamesContext says that each run adds the message to the caller's conversation.
+	NamesContext bool
+
+	// Attempt counts the attempts so far, and Accepted those that may have started the agent.
+	Attempt, Accepted int
 	// Waited is the sum of the waits so far.
 	Waited time.Duration
 	// Now and Deadline say how long the caller will wait. A zero Deadline is none.
 	Now, Deadline time.Time
 	// Jitter is a random number in [0, 1).
 	Jitter float64
-
-	// Output says that the attempt produced an artifact or a message.
-	Output bool
-	// Delivered says that the caller has been sent some of this attempt.
-	Delivered bool
-	// TooLarge says that the request was not kept whole.
-	TooLarge bool
-	// NoMemory says that the request or the answer was not held because the memory for that is spent.
-	NoMemory bool
-	// Ambiguous says that the agent may read the request differently.
-	Ambiguous bool
-	// Nested says that a directive nearer the agent decides on retries.
-	Nested bool
-	// SameTask says that the attempt before returned this task too.
-	SameTask bool
-	// CallerLeft says that nobody is waiting for an answer.
-	CallerLeft bool
-	// BudgetSpent says that the [Budget] has no retry to give.
-	BudgetSpent bool
 }
 
 // Reason names why a call is or is not retried. Its value is a metric label.
@@ -97,6 +102,12 @@ const (
 	PastMaxWait    Reason = "max_wait"
 	PastDeadline   Reason = "deadline"
 	BudgetSpent    Reason = "budget"
+	InConversation Reason = "conversation"
+	Refused        Reason = "refused"
+	Stopped        Reason = "stopped"
+	Exiting        Reason = "exiting"
+	// Unread is no final answer: the task must be read whole first.
+	Unread Reason = "unread"
 )
 
 // Decision says whether to retry, why, and after what wait.
@@ -106,71 +117,54 @@ type Decision struct {
 	Wait   time.Duration
 }
 
-// Decide says whether a failed attempt is retried.
+// maxAcceptedInContext is how often a conversation may be given one message.
+const maxAcceptedInContext = 2
+
+// Decide says whether a failed call is sent again. The first case that holds decides.
 func (p Policy) Decide(s Situation) Decision {
+	notStarted, unknown := s.Verdict.Outcome == classify.NotStarted, s.Verdict.Outcome == classify.Unknown
+	wait := max(p.backoff(s.Attempt, s.Jitter), s.Verdict.Wait)
+	no := func(why Reason) Decision { return Decision{Reason: why} }
+	yes := func(why Reason) Decision { return Decision{Retry: true, Reason: why, Wait: wait} }
+	mayRepeatWork := s.Kind != Read && !notStarted && !p.Idempotent
 	switch {
 	case !s.Verdict.Class.Retryable():
-		return Decision{Reason: NotTransient}
-	case s.CallerLeft:
-		return Decision{Reason: CallerLeft}
+		return no(NotTransient)
 	case s.Attempt >= p.Attempts:
-		return Decision{Reason: NoAttemptsLeft}
-	}
-	reason, safe := p.safety(s)
-	if !safe {
-		return Decision{Reason: reason}
-	}
-	wait := max(p.backoff(s.Attempt, s.Jitter), s.Verdict.Wait)
-	switch {
+		return no(NoAttemptsLeft)
+	case s.Obstacle != "":
+		return no(s.Obstacle)
+
+	// Could another run do harm?
+	case s.Kind == BoundSend && (!notStarted || s.Work == DeliveredWork):
+		return no(Bound)
+	case s.Work == DeliveredWork:
+		return no(Delivered)
+	case s.MayBeLive, mayRepeatWork && unknown:
+		return no(OutcomeUnknown)
+	case mayRepeatWork && s.Work == UnsentWork:
+		return no(AfterOutput)
+	case s.NamesContext && s.Accepted >= maxAcceptedInContext && !p.Idempotent:
+		return no(InConversation)
+
+	// Could it be of use?
 	case s.SameTask:
-		return Decision{Reason: SameTask}
+		return no(SameTask)
 	case wait > p.MaxWait-s.Waited:
-		return Decision{Reason: PastMaxWait}
+		return no(PastMaxWait)
 	case !s.Deadline.IsZero() && wait >= s.Deadline.Sub(s.Now):
-		return Decision{Reason: PastDeadline}
-	case s.BudgetSpent:
-		return Decision{Reason: BudgetSpent}
-	}
-	return Decision{Retry: true, Reason: reason, Wait: wait}
-}
+		return no(PastDeadline)
 
-// safety says whether a retry could do harm, leaving aside whether it is worthwhile.
-func (p Policy) safety(s Situation) (reason Reason, safe bool) {
-	unknown := s.Verdict.Outcome == classify.Unknown
-	switch obstacle := s.obstacle(); {
-	case obstacle != "":
-		return obstacle, false
-	case s.Verdict.Outcome == classify.NotStarted && !s.Delivered:
-		return NotStarted, true
-	case s.Kind == BoundSend:
-		return Bound, false
-	case s.Delivered:
-		return Delivered, false
+	case s.Work == UnknownWork:
+		return no(Unread)
+	case notStarted:
+		return yes(NotStarted)
 	case s.Kind == Read:
-		return SafeRead, true
-	case !unknown && !s.Output:
-		return BeforeOutput, true
-	case p.Idempotent:
-		return Idempotent, true
-	case unknown:
-		return OutcomeUnknown, false
+		return yes(SafeRead)
+	case unknown, s.Work == UnsentWork:
+		return yes(Idempotent)
 	}
-	return AfterOutput, false
-}
-
-// obstacle returns what rules a retry out whatever the failure, or "".
-func (s *Situation) obstacle() Reason {
-	switch {
-	case s.NoMemory:
-		return NoMemory
-	case s.TooLarge:
-		return TooLarge
-	case s.Ambiguous:
-		return Ambiguous
-	case s.Nested:
-		return Nested
-	}
-	return ""
+	return yes(BeforeOutput)
 }
 
 // backoff is between half and all of the doubled wait, so that callers who

@@ -12,6 +12,8 @@ type Patch struct {
 	State State
 	// Failure is that of a failed one.
 	Failure Failure
+	// DropsWork also takes out the artifacts, and the agent's messages in the history.
+	DropsWork bool
 }
 
 // ErrNotFailed means that a message given to [Dialect.Patch] holds no failed task.

@@ -118,13 +118,14 @@ var ErrUnknownPlaceholder = errors.New("a later handler asked for a placeholder 
 // that it was restored from but the later handlers, and may outlive it.
 type Restored struct {
 	Request
+	ctx     context.Context
 	cancel  context.CancelFunc
 	attempt atomic.Pointer[Attempt]
 	refused atomic.Bool
 }
 
 // Restore returns own as a request from the sender that [Request.Sender] encoded, for the
-// handlers that follow this isolated request's. Close it afterwards.
+// handlers that follow this isolated request's.
 func (rq *Request) Restore(own Own, encodedSender []byte) (*Restored, error) {
 	var s sender
 	if err := gob.NewDecoder(bytes.NewReader(encodedSender)).Decode(&s); err != nil {
@@ -164,6 +165,7 @@ func (rq *Request) Restore(own Own, encodedSender []byte) (*Restored, error) {
 		}
 		return saved.Value, saved.Known
 	})
+	restored.ctx = r.Context()
 	restored.Init(w, r, rq.Next)
 	restored.replacer = statics // An attempt reads it under a lock that refuseUnlessSent takes.
 	return restored, nil
@@ -178,12 +180,12 @@ func (s *senderTLS) state() (*tls.ConnectionState, error) {
 }
 
 // Context returns the request's, which ends with Close.
-func (r *Restored) Context() context.Context { return r.live.Context() }
+func (r *Restored) Context() context.Context { return r.ctx }
 
-// Run makes the attempt under ctx, which must descend from [Restored.Context].
-func (r *Restored) Run(ctx context.Context, a *Attempt, sink Sink) error {
+// Run makes the attempt.
+func (r *Restored) Run(a *Attempt, sink Sink) error {
 	r.attempt.Store(a)
-	if a.Run(ctx, &r.Request, sink); r.refused.Load() {
+	if a.Run(r.ctx, &r.Request, sink); r.refused.Load() {
 		return ErrUnknownPlaceholder
 	}
 	return nil

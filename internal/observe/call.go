@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"sync"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
 	"github.com/a2a-failure/caddy-a2a-failure/retry"
 )
 
@@ -95,8 +97,9 @@ func (c *Call) Failure(failure *a2a.Failure) {
 	}
 }
 
-// Decision records whether a failed attempt is retried, and why.
-func (c *Call) Decision(decision retry.Decision, failure *a2a.Failure) {
+// Decided records whether a failed attempt is retried, and why.
+func (c *Call) Decided(publicID string, attempt int, e *recovery.Event, decision retry.Decision) {
+	failure := &a2a.Failure{Verdict: e.Failure.Verdict, TaskID: cmp.Or(publicID, e.Where.TaskID)}
 	level, message := zapcore.InfoLevel, "retrying"
 	if !decision.Retry {
 		level, message = zapcore.DebugLevel, "not retrying"
@@ -104,12 +107,12 @@ func (c *Call) Decision(decision retry.Decision, failure *a2a.Failure) {
 	}
 	s := c.snapshot()
 	if entry := c.observer.logger.Check(level, message); entry != nil {
-		entry.Write(append(failureFields(s, failure), zap.Int("attempt", s.attempts),
+		entry.Write(append(failureFields(s, failure), zap.Int("attempt", attempt),
 			zap.String("reason", string(decision.Reason)), zap.Duration("wait", decision.Wait))...)
 	}
 	if span := trace.SpanFromContext(c.ctx); decision.Retry && span.IsRecording() {
 		span.AddEvent(namespace+".retry", trace.WithAttributes(
-			attribute.Int("attempt", s.attempts),
+			attribute.Int("attempt", attempt),
 			attribute.String("reason", string(decision.Reason)),
 			attribute.String("rule", failure.Rule),
 			attribute.Int64("wait_ms", decision.Wait.Milliseconds()),

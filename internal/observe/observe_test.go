@@ -25,6 +25,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
 	"github.com/a2a-failure/caddy-a2a-failure/retry"
 )
 
@@ -100,11 +101,12 @@ func (f fixture) checkLogs(want ...string) {
 
 // failTwice records a call that is retried once and then fails.
 func failTwice(call *Call) {
-	call.Decision(retry.Decision{Retry: true, Reason: retry.BeforeOutput, Wait: time.Second}, rateLimited("t1", "slow down"))
+	failed := &recovery.Event{Failure: recovery.Failure{Verdict: rateLimited("", "").Verdict}}
+	call.Decided("t1", 1, failed, retry.Decision{Retry: true, Reason: retry.BeforeOutput, Wait: time.Second})
 	call.Attempt(2)
 	call.RetryEnded(true)
 	last := rateLimited("t2", "slow down")
-	call.Decision(retry.Decision{Reason: retry.NoAttemptsLeft}, last)
+	call.Decided("t2", 2, failed, retry.Decision{Reason: retry.NoAttemptsLeft})
 	call.Task("t2")
 	call.Failure(last)
 }

@@ -1,37 +1,42 @@
 package observe
 
 import (
-	"cmp"
 	"strconv"
 
 	"go.uber.org/zap"
 
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 	"github.com/a2a-failure/caddy-a2a-failure/retry"
 )
 
-// RecoveryResult is how a task's recovery ended. Its value is a metric label.
-type RecoveryResult string
-
-// The results. RecoveryStopped is by a cancel, a push config, a send that continues the task, or a caller that left.
-const (
-	RecoverySucceeded RecoveryResult = "success"
-	RecoveryFailed    RecoveryResult = "failure"
-	RecoveryStopped   RecoveryResult = "stopped"
-)
-
 // Recovered records how a task's recovery ended.
-func (c *Call) Recovered(result RecoveryResult) {
+func (c *Call) Recovered(result recovery.Result) {
 	recoveredTasks.WithLabelValues(c.observer.agent, string(result)).Inc()
 	s := c.snapshot()
 	c.observer.logger.Info("a recovery ended", zap.String("task_id", s.taskID), zap.String("current_task_id", s.currentTaskID), zap.String("result", string(result)))
 }
 
+// NotRunAgain logs why a saved send cannot be made, at most once a minute.
+func (c *Call) NotRunAgain(cause error) {
+	c.observer.onceAMinute("not run again", func() {
+		c.observer.logger.Warn("a task cannot be run again as its sender", zap.String("task_id", c.snapshot().taskID), zap.Error(cause))
+	})
+}
+
 // CurrentTask records the agent's id for a task that has been run again.
 func (c *Call) CurrentTask(id string) { c.update(func(s *summary) { s.currentTaskID = shorten(id) }) }
 
-// SavedSend counts a non-blocking send by where it was saved, which is empty if it did not fit.
-func (c *Call) SavedSend(where string) {
-	savedSends.WithLabelValues(c.observer.agent, cmp.Or(where, "nowhere")).Inc()
+// SavedSend counts a non-blocking send by where it was saved.
+func (c *Call) SavedSend(where task.Place) {
+	savedSends.WithLabelValues(c.observer.agent, string(where)).Inc()
+}
+
+// Evicted logs that a saved send has made room for another, at most once a minute.
+func (o *Observer) Evicted(where task.Place) {
+	o.onceAMinute("evicted "+string(where), func() {
+		o.logger.Warn("dropped the oldest saved send, since they fill half of max_memory; its task cannot be run again", zap.String("where", string(where)))
+	})
 }
 
 // WouldDecide counts a decision that dry_run does not act on.

@@ -48,7 +48,7 @@ func BenchmarkCall(b *testing.B) {
 			return err
 		})
 		for _, option := range []string{"none", "bare", "retry"} {
-			relay, err := New(&config.Config{Retry: map[string]*config.Retry{"retry": {}}[option]}, observe.New("test", zap.NewNop()), new(Budget), nil)
+			relay, err := New(&config.Config{Retry: map[string]*config.Retry{"retry": {}}[option]}, Surroundings{Observer: observe.New("test", zap.NewNop()), Lasting: new(Lasting)})
 			if err != nil {
 				b.Fatal(err)
 			}

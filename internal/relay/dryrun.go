@@ -13,18 +13,26 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/retry"
 )
 
-// watch is serve for dry_run. The caller gets the one attempt as it is, and its events are only recorded.
-func (c *call) watch(w http.ResponseWriter) error {
+// dryRun gives the caller the one attempt as it is, and only records what would have been done with its events.
+type dryRun struct {
+	call *call
+	// holdEnds is when the opening events would have gone out.
+	holdEnds time.Time
+	// isCommitted says that the caller would have had some of the response.
+	isCommitted bool
+}
+
+func (d *dryRun) serve(w http.ResponseWriter) error {
+	c := d.call
 	run := c.newRun()
 	run.sink = &tee{w: w, run: run}
-	var rehearsal rehearsal
 	for event := range run.events {
 		run.state = holding
-		c.note(run, event)
-		rehearsal.decide(run, event)
+		run.note(event)
+		d.rehearse(run, event)
 		run.state = passing
-		c.recordFailures(run, event)
-		c.noteDelivery(run, event.Kind)
+		run.recordFailures(event)
+		c.noteDelivery(event.Kind)
 	}
 	c.recordTask()
 	switch {
@@ -36,41 +44,36 @@ func (c *call) watch(w http.ResponseWriter) error {
 	return run.attempt.Err
 }
 
-// rehearsal asks the rules what would have been done with each event.
-type rehearsal struct {
-	holdEnds time.Time
-	// delivered says that the caller would have had some of the response.
-	delivered bool
+func (d *dryRun) rehearse(run *run, event *a2a.Event) {
+	c := d.call
+	switch failure := run.ownFailure(event); {
+	case run.isResumableCut(event):
+		c.record.Resumed(observe.WouldResume, nil)
+	case c.relay.supervisor == nil, event.Kind == frame.Filler && failure == nil:
+	case failure != nil:
+		c.record.WouldDecide(d.decide(run, failure))
+	case !run.mayHold(event) || d.isCommitted:
+		d.isCommitted = run.response.IsStream() || event.Kind == frame.Whole
+	case d.holdEnds.IsZero():
+		d.holdEnds = time.Now().Add(c.relay.holdTime)
+	}
 }
 
-func (h *rehearsal) decide(run *run, event *a2a.Event) {
-	c, settings := run.call, run.call.relay.rehearsed
-	message, failure := c.messageOf(run, event)
-	if message == retry.Cut {
-		c.record.Resumed(observe.WouldResume, nil)
-		return
+func (d *dryRun) decide(run *run, failure *a2a.Failure) retry.Decision {
+	c, facts := d.call, failureOf(failure)
+	isCommitted := d.isCommitted || !d.holdEnds.IsZero() && time.Now().After(d.holdEnds)
+	if c.relay.recovers && c.isNewSend() && run.response.IsStream() && a2a.IsRecoverable(c.task.id) {
+		isCommitted = c.task.hasOutput
 	}
-	if settings == nil {
-		return
+	switch facts.Work = run.work(isCommitted); {
+	case c.request.Length() > int64(c.relay.maxBuffer):
+		facts.Obstacle = retry.TooLarge
+	case c.a2a.Ambiguous:
+		facts.Obstacle = retry.Ambiguous
 	}
-	s := c.situation(run)
-	s.Now, s.TooLarge = time.Now(), c.request.Length() > int64(c.relay.maxBuffer)
-	s.Delivered = h.delivered || !h.holdEnds.IsZero() && s.Now.After(h.holdEnds)
-	if c.relay.recovers && c.a2a.Operation == a2a.Stream && a2a.IsRecoverable(c.task.id) {
-		s.Delivered = c.task.final
-	}
-	if failure != nil {
-		s.Verdict = failure.Verdict
-	}
-	switch step := settings.policy.Next(s, message); {
-	case step.Reason != "":
-		c.record.WouldDecide(step.Decision)
-	case event.Kind == frame.Filler:
-	case step.Action == retry.Deliver:
-		h.delivered = run.response.IsStream() || event.Kind == frame.Whole
-	case h.holdEnds.IsZero():
-		h.holdEnds = s.Now.Add(settings.hold)
-	}
+	rehearsal := newRetrier(c)
+	rehearsal.describe()
+	return rehearsal.series.Rehearse(run.location(), facts)
 }
 
 // tee is a sink that sends the caller all that it gets, and gives the run a copy.

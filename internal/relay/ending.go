@@ -26,8 +26,8 @@ const (
 	callerLeft
 	// noResponse is left to outer handlers, usually with an error.
 	noResponse
-	// torn can be told nothing more, so the caller's connection must be broken.
-	torn
+	// aborted is a response that no error can follow, such as half an event, so the caller's connection must be broken.
+	aborted
 )
 
 // The words of our own errors name no upstream.
@@ -55,8 +55,8 @@ func (r *run) end() (how ending) {
 		r.call.keepAlive.stop()
 	}
 	switch {
-	case r.mustTear:
-		return torn
+	case r.mustAbort:
+		return aborted
 	case r.ignoring():
 		return ownError
 	}
@@ -77,10 +77,10 @@ func (r *run) endWithoutResponse() ending {
 	switch {
 	case c.callerLeft() && err == nil:
 		return callerLeft
-	case isFault && !c.callerLeft() && c.recognise() && c.takesOurErrors():
+	case isFault && !c.callerLeft() && c.recognize() && r.takesOurErrors():
 		return r.yieldFault(fault, cmp.Or(err, errCut))
 	case r.attempt.Aborted:
-		return torn
+		return aborted
 	case !c.reply.Committed():
 		return noResponse
 	}
@@ -96,7 +96,7 @@ func (r *run) endWithoutResponse() ending {
 // pastDeadline also looks at the clock, since a stalled upload may end the attempt just before the timer does.
 func (r *run) pastDeadline() bool {
 	c := r.call
-	return r.expired.Load() || c.relay.deadline != 0 && c.recognise() && c.a2a.Operation.Sends() && !time.Now().Before(c.deadline())
+	return r.expired.Load() || c.relay.deadline != 0 && c.recognize() && c.a2a.Operation.Sends() && !time.Now().Before(c.deadline())
 }
 
 func (r *run) endBody() ending {
@@ -104,7 +104,7 @@ func (r *run) endBody() ending {
 	how := frame.Closed
 	if r.attempt.Aborted {
 		how = frame.Cut
-	} else if r.attempt.Framed() && !c.mayResume(r) { // Under resume, half an event is dropped however the stream ends.
+	} else if r.attempt.Framed() && !r.mayResume() { // Under resume, half an event is dropped however the stream ends.
 		how = frame.Clean
 	}
 	if c.relay.dryRun {
@@ -116,14 +116,14 @@ func (r *run) endBody() ending {
 	switch remainder := r.decoder.Remainder(); {
 	case r.ignoring():
 		return ownError
-	case how != frame.Cut && remainder == frame.None && (c.task.stated != a2a.Running || !c.mayResume(r)):
+	case how != frame.Cut && remainder == frame.None && (c.task.stated != a2a.Running || !r.mayResume()):
 		return complete
 	case remainder == frame.Torn, c.callerLeft():
-		return torn
+		return aborted
 	case r.deliveredAll():
 		return completeThenCut
-	case !c.takesOurErrors(), r.follower == nil && c.deliveredOnlyUnknownEvents():
-		return torn
+	case !r.takesOurErrors(), r.own == nil && r.deliveredOnlyUnknownEvents():
+		return aborted
 	case r.pastDeadline():
 		return r.yieldFault(classify.TimedOut, errDeadline)
 	}
@@ -139,12 +139,13 @@ func (r *run) deliveredAll() bool {
 }
 
 // deliveredOnlyUnknownEvents reports whether nothing that the caller has had was understood, so that it may have been all.
-func (c *call) deliveredOnlyUnknownEvents() bool {
-	return c.task.delivered && c.task.progress == a2a.Unstated && (c.a2a.Guessed || c.task.id == "" && !c.task.output)
+func (r *run) deliveredOnlyUnknownEvents() bool {
+	c := r.call
+	return c.task.delivered && c.task.progress == a2a.Unstated && (c.a2a.Guessed || c.task.id == "" && !c.task.hasSaid)
 }
 
 // takesOurErrors is false for a browser on a path that may be a page. That is left to Caddy's handle_errors.
-func (c *call) takesOurErrors() bool { return !c.a2a.Guessed || !c.intake.fromBrowser }
+func (r *run) takesOurErrors() bool { return !r.call.a2a.Guessed || !r.call.intake.fromBrowser }
 
 // yieldFault makes an event of a fault that the proxy saw itself.
 func (r *run) yieldFault(fault classify.Fault, cause error) ending {
@@ -163,14 +164,14 @@ func (r *run) yieldFault(fault classify.Fault, cause error) ending {
 }
 
 // substitute returns the error that stands in for an event which the caller's response cannot carry.
-func (c *call) substitute(run *run, event *a2a.Event) a2a.Fault {
+func (r *run) substitute(event *a2a.Event) a2a.Fault {
 	if failure := event.Error(); failure != nil {
-		return statusFault(*failure, run.response.Status)
+		return statusFault(*failure, r.response.Status)
 	}
 	verdict := classify.Verdict{Class: classify.Internal, Source: classify.SourceProxy, Rule: "unreadable", Outcome: classify.Unknown}
 	failure := a2a.Failure{Verdict: verdict, Text: "The agent's answer could not be read.", IsError: true}
-	run.failed = true
-	c.record.Failure(&failure)
+	r.failed = true
+	r.call.record.Failure(&failure)
 	return a2a.Fault{Failure: failure, Status: http.StatusBadGateway}
 }
 

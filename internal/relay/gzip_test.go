@@ -35,7 +35,7 @@ type gzipCall struct {
 
 // serve has the agent write the body in pieces of a size.
 func (call gzipCall) serve(t *testing.T, size int) *httptest.ResponseRecorder {
-	handler, err := relay.New(new(config.Config), observe.New("test", zap.NewNop()), new(relay.Budget), nil)
+	handler, err := relay.New(new(config.Config), relay.Surroundings{Observer: observe.New("test", zap.NewNop()), Lasting: new(relay.Lasting)})
 	if err != nil {
 		t.Fatal(err)
 	}

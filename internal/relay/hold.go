@@ -24,17 +24,27 @@ type held struct {
 	memory    memory.Lease
 }
 
+// mayHold reports whether the event is one of a stream's first, which give the caller nothing that it is waiting for.
+func (r *run) mayHold(event *a2a.Event) bool {
+	c := r.call
+	if r.state != holding || r.own != nil || !r.response.IsStream() {
+		return false
+	}
+	isOpening := event.Kind == frame.Whole && event.Progress == a2a.Running && event.Problem == nil
+	return event.Kind == frame.Filler || isOpening && c.isNewSend() && !c.task.hasWorked && !c.relay.recovers
+}
+
 // hold keeps an event back for up to the hold time. One that does not fit is delivered.
-func (c *call) hold(run *run, event *a2a.Event) {
-	h := &run.held
+func (r *run) hold(event *a2a.Event) {
+	c, h := r.call, &r.held
 	size := len(h.bytes) + len(event.Bytes)
 	if size > c.relay.maxBuffer || !h.memory.Resize(2*size) { // append may double it
-		c.deliver(run, event)
+		c.deliver(r, event)
 		return
 	}
 	if len(h.bytes) == 0 && size > 0 {
-		run.startTimer(c.relay.retries.hold, func() {
-			c.deliver(run, &a2a.Event{Piece: frame.Piece{Kind: frame.Filler}})
+		r.startTimer(c.relay.holdTime, func() {
+			c.deliver(r, &a2a.Event{Piece: frame.Piece{Kind: frame.Filler}})
 			c.reply.Flush()
 		})
 	}
@@ -43,21 +53,22 @@ func (c *call) hold(run *run, event *a2a.Event) {
 }
 
 // release ends the holding, and sends what is held.
-func (c *call) release(run *run) {
-	if run.state > holding {
+func (r *run) release() {
+	c := r.call
+	if r.state > holding {
 		return
 	}
-	run.state = passing
-	run.stopTimer()
+	r.state = passing
+	r.stopTimer()
 	c.keepAlive.stop()
-	if h := &run.held; len(h.bytes) > 0 {
+	if h := &r.held; len(h.bytes) > 0 {
 		event := a2a.Event{Piece: frame.Piece{Kind: frame.Filler, Bytes: h.bytes}}
 		if h.bytes = nil; h.hasEvents {
 			event.Kind = frame.Whole
 		}
 		c.recordTask()
 		c.reply.Write(&event)
-		c.noteDelivery(run, event.Kind)
+		c.noteDelivery(event.Kind)
 		h.memory.Release()
 	}
 }

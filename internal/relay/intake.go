@@ -19,6 +19,7 @@ import (
 // intake learns what call a request is, from its body as that is read ahead or
 // sent on, and remembers what later handlers may change.
 type intake struct {
+	request *attempt.Request
 	// mu guards reader and limits, since the transport's goroutine may feed them.
 	mu sync.Mutex
 	// reader is nil if there is no more to learn than call and recognition.
@@ -66,21 +67,22 @@ func (c *call) open(w http.ResponseWriter, r *http.Request, detected a2a.Call) b
 	}
 	c.request.Rewind()
 
-	if rl.retries != nil && recognition != a2a.NotA2A {
-		c.retries, c.keptMemory = &retries{relay: rl}, rl.memory.Lease(holdAllowance)
-	}
-	// Placeholders on a detached request would find the body that we have read empty.
+	mayRetry := rl.retries() && recognition != a2a.NotA2A
 	mayResume := rl.patience != 0 && !rl.dryRun && (known.Operation.Streams() || recognition == a2a.Undecided)
-	mayRecover := rl.tasks != nil && recognised && known.Version != a2a.V01
-	if mayResume || mayRecover || c.retries != nil && body.Keeping() >= attempt.SoFar || readsAhead && c.request.Detached() {
-		if !c.request.Isolate() && (c.retries != nil || mayResume) {
-			c.retries = nil
+	mayRecover := rl.storesTasks() && recognised && known.Version != a2a.V01
+	// Placeholders on a detached request would find the body that we have read empty.
+	if mayResume || mayRecover || mayRetry && body.Keeping() >= attempt.SoFar || readsAhead && c.request.Detached() {
+		if !c.request.Isolate() && (mayRetry || mayResume) {
+			mayRetry = false
 			rl.observer.WarnOnce("retry and resume are off: this version of Caddy keeps a request's routing state in a way that cannot be reset")
 		}
 	}
-	if mayRecover && c.retries != nil {
-		// A failure may have to be read and masked, so it is never passed on in gzip.
-		c.recovery, in.acceptEncoding = new(recovery), nil
+	if mayRetry {
+		c.retrier = newRetrier(c)
+	}
+	if mayRetry && mayRecover {
+		// A failure may have to be read and patched, so it is never passed on in gzip.
+		c.recovery, in.acceptEncoding = &underRecovery{call: c}, nil
 	}
 	return recognition != a2a.NotA2A
 }
@@ -141,63 +143,54 @@ func (in *intake) close() {
 	in.limits.Memory = memory.Lease{}
 }
 
-// responseHeader returns the map for an attempt's headers. One that may be dropped gets its own, and so leaves nothing behind.
-func (c *call) responseHeader() http.Header {
-	switch {
-	case c.retries == nil:
-		return c.intake.outerHeader
-	case c.reply.Committed():
-		return http.Header{} // What has been sent is not this attempt's.
-	}
-	return c.intake.outerHeader.Clone()
-}
-
-// recognise brings the call up to date with the body so far, and reports whether it is known to be A2A.
-func (c *call) recognise() bool {
+// recognize brings the call up to date with the body so far, and reports whether it is known to be A2A.
+func (c *call) recognize() bool {
 	known, recognition := c.intake.current()
 	if recognition != a2a.Recognised {
 		return c.a2a.Operation != ""
 	}
 	if c.a2a.Operation == "" {
-		if c.record.Recognised(&known); c.retries != nil {
-			c.relay.retries.budget.CountCall(c.started)
+		if c.record.Recognised(&known); c.retrier != nil {
+			c.relay.supervisor.Gate.CountCall(c.started)
 		}
 	}
-	c.a2a = known
+	if c.a2a = known; c.retrier != nil {
+		c.retrier.describe()
+	}
 	return true
 }
 
 // finishUpload reads the rest of a call that no upstream took. Our error needs
 // its id, which may come last, and a retry needs all of it.
-func (c *call) finishUpload(run *run) {
-	body := &c.request.Body
+func (in *intake) finishUpload(run *run) {
+	body := &in.request.Body
 	keeping := body.Keeping()
 	if keeping == attempt.Whole {
 		return
 	}
-	known, recognition := c.intake.current()
-	hasID := c.intake.namedInBody || known.Dialect != c.intake.call.Dialect
-	if _, isFault := run.attempt.Fault(); isFault && !run.attempt.Sent() && !c.relay.dryRun &&
+	known, recognition := in.current()
+	hasID := in.namedInBody || known.Dialect != in.call.Dialect
+	if _, isFault := run.attempt.Fault(); isFault && !run.attempt.Sent() && !run.call.relay.dryRun &&
 		(keeping == attempt.SoFar || recognition == a2a.Recognised && hasID) {
 		body.Drain()
 	}
-	c.request.Lock()
-	defer c.request.Unlock()
+	in.request.Lock()
+	defer in.request.Unlock()
 	if run.state == awaiting {
-		c.closeIfUnfinished(run.attempt.Header)
+		in.closeIfUnfinished(run.attempt.Header)
 	}
 }
 
 // closeIfUnfinished keeps net/http from waiting for the rest of an upload before it sends the response.
-func (c *call) closeIfUnfinished(header http.Header) {
-	if c.intake.isHTTP1 && c.request.Body.Unfinished() {
+func (in *intake) closeIfUnfinished(header http.Header) {
+	if in.isHTTP1 && in.request.Body.Unfinished() {
 		header.Set("Connection", "close")
 	}
 }
 
 // lingerIfUnfinished gives a caller that is still uploading the time to read a response which closes its connection.
-func (c *call) lingerIfUnfinished() {
-	if in := &c.intake; in.isHTTP1 && c.request.Body.Unfinished() && in.outerHeader.Get("Connection") == "close" {
-		c.request.Linger()
+func (in *intake) lingerIfUnfinished() {
+	if in.isHTTP1 && in.request.Body.Unfinished() && in.outerHeader.Get("Connection") == "close" {
+		in.request.Linger()
 	}
 }

@@ -1,276 +1,214 @@
 package relay
 
 import (
-	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"time"
 
-	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/attempt"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/upstream"
 )
 
-// This file has what every call needs under recover. A send's part is in
-// recover_send.go, and a get's or a subscribe's in recover_read.go.
-
-const (
-	// startLimit is how long a new run may take to name its task, before other callers give it up.
-	startLimit = 30 * time.Second
-)
-
-// recovery is what a call knows of its task's runs.
-type recovery struct {
-	// alias has no PublicID unless the call names a task that may be recovered, or its stream has shown one.
-	alias task.Alias
-	// lookupErr says that alias could not be read, and so names the first run.
-	lookupErr error
-	// recorded says that the call's effect on the recovery has been stored.
-	recorded bool
-	// allowed says that the agent has shown this caller the task, and inDoubt that it could not be asked.
-	allowed, inDoubt bool
-
-	// ownsAlias says that this call's stream is what runs the task again.
-	ownsAlias bool
-	upstream  string
-	// spentAt is when the budget paid for the current attempt.
-	spentAt time.Time
-	// nextLook is when a waiting stream next reads its alias.
-	nextLook time.Time
+// underRecovery is a call's part in recover. It maps ids both ways, and reports a new send's task.
+// Its methods need the request's lock, and let go of it to use the store.
+type underRecovery struct {
+	call *call
+	// named is nil unless the request names a task that may have a record.
+	named *namedTask
+	// publicID and publicContext are the ids that the response must show in place of the agent's, if any.
+	publicID, publicContext string
+	// firstContext is the one that a new send's caller was given.
+	firstContext string
+	// setCookies are the Set-Cookie lines of the earlier runs that the caller has seen.
+	setCookies []string
+	// isAnnounced says that a new send's caller is being told its task's id.
+	isAnnounced bool
 }
 
-// aim points an attempt at the current run of each task that its request names. Call it without the lock.
-func (c *call) aim(run *run) {
-	rec, ids := c.recovery, c.currentIDs(c.a2a.References)
-	if a2a.IsRecoverable(c.a2a.TaskID) {
-		c.lookUp()
-		c.stopBeforeForwarding()
-		ids = withAlias(ids, rec.alias)
+// rewriteRequest points an attempt at the current run of each task and context that its request names.
+// It fails if the request must not be sent.
+func (u *underRecovery) rewriteRequest(run *run) (err error) {
+	c := u.call
+	var changes a2a.Retargeting
+	c.unlocked(func() {
+		if changes = retargeting(c.ctx, c.relay.supervisor.Ledger, &c.a2a); a2a.IsRecoverable(c.a2a.TaskID) {
+			err = u.openNamed()
+		}
+	})
+	if changes.ContextID != "" {
+		u.publicContext = c.a2a.ContextID
 	}
-	if ids == nil && !rec.ownsAlias {
-		return
+	if u.named != nil {
+		record := u.named.task.Record()
+		changes.TaskIDs = withAlias(changes.TaskIDs, record)
+		if u.showAs(record); record.CurrentContext != "" && c.a2a.ContextID == record.PublicContext {
+			changes.ContextID = record.CurrentContext
+		}
+	}
+	if id := c.retrier.series.PublicID(); id != "" {
+		u.publicID, u.publicContext = id, u.firstContext
+	}
+	if c.a2a.Remaining != 0 && run.number > 1 {
+		changes.Remaining = remainingUntil(c.started.Add(c.a2a.Remaining))
+	}
+	if err != nil || changes.IsZero() && len(u.setCookies) == 0 {
+		return err
 	}
 	request, ok := c.request.Copy()
 	if !ok {
-		return
+		return nil
 	}
-	aimed, err := c.a2a.Dialect.Retarget(&c.a2a, a2a.OwnRequest{Method: request.Method, URL: request.URL, Body: request.Body}, request.Header, a2a.Retargeting{TaskIDs: ids})
-	if err == nil {
-		request.URL, request.Body, request.IsCallers, request.SetCookies = aimed.URL, aimed.Body, true, c.setCookies
+	// A request that cannot be read goes as it is, for the agent to refuse.
+	if rewritten, err := c.a2a.Dialect.Retarget(&c.a2a, a2a.OwnRequest{Method: request.Method, URL: request.URL, Body: request.Body}, request.Header, changes); err == nil {
+		request.URL, request.Body, request.IsCallers, request.SetCookies = rewritten.URL, rewritten.Body, true, u.setCookies
 		run.attempt.Own = &request
+	}
+	return nil
+}
+
+// remainingUntil is never zero, which would leave the caller's own figure in place.
+func remainingUntil(deadline time.Time) time.Duration {
+	return max(time.Until(deadline), time.Millisecond)
+}
+
+func (u *underRecovery) openNamed() error {
+	c := u.call
+	if u.named == nil {
+		u.named = &namedTask{call: c, task: c.relay.supervisor.Open(c.ctx, c.a2a.TaskID, &c.record)}
+	} else {
+		u.named.task.Refresh(c.ctx)
+	}
+	if u.named.isStop() {
+		return u.named.askStop()
+	}
+	return nil
+}
+
+// showAs takes the public ids from a record.
+func (u *underRecovery) showAs(record task.Record) {
+	if record.CurrentID != record.PublicID {
+		u.publicID = record.PublicID
+	}
+	if record.CurrentContext != "" {
+		u.publicContext = record.PublicContext
 	}
 }
 
-// currentIDs maps those of the tasks that have been run again to their current runs.
-func (c *call) currentIDs(publicIDs []string) (ids map[string]string) {
-	for _, id := range publicIDs {
+// retargeting looks up the tasks that a call refers to, and the context that it names.
+// What cannot be looked up is left as it is, since the agent knows the first run too.
+func retargeting(ctx context.Context, ledger *task.Ledger, call *a2a.Call) (changes a2a.Retargeting) {
+	if a2a.Storable(call.ContextID) != "" {
+		if current, _ := ledger.Context(ctx, call.ContextID); current != call.ContextID {
+			changes.ContextID = current
+		}
+	}
+	for _, id := range call.References {
 		if !a2a.IsRecoverable(id) {
 			continue
 		}
-		// If it cannot be looked up, the first run is still a task that the agent knows.
-		if alias, err := c.relay.tasks.Lookup(c.ctx, id); err == nil {
-			ids = withAlias(ids, alias)
+		record, err := ledger.Lookup(ctx, id)
+		if err != nil && !errors.Is(err, task.ErrUnreadable) {
+			break // Each of the others might take as long to fail.
 		}
+		changes.TaskIDs = withAlias(changes.TaskIDs, record)
 	}
-	return ids
+	return changes
 }
 
 // withAlias leaves ids nil for as long as no id differs.
-func withAlias(ids map[string]string, alias task.Alias) map[string]string {
-	if alias.CurrentID == alias.PublicID {
+func withAlias(ids map[string]string, record task.Record) map[string]string {
+	if record.CurrentID == record.PublicID {
 		return ids
 	}
 	if ids == nil {
 		ids = map[string]string{}
 	}
-	ids[alias.PublicID] = alias.CurrentID
+	ids[record.PublicID] = record.CurrentID
 	return ids
 }
 
-// lookUp reads the alias of the task that the request names.
-func (c *call) lookUp() {
-	rec, id := c.recovery, c.a2a.TaskID
-	alias, err := c.relay.tasks.Lookup(c.ctx, id)
-	if err != nil {
-		alias = task.Alias{PublicID: id, CurrentID: id, Phase: task.Running}
+// observe reports an event to the task's record. It reports true if the event must wait for [namedTask.consultRecord].
+func (u *underRecovery) observe(run *run, event *a2a.Event) bool {
+	c := u.call
+	if u.named != nil {
+		return u.named.observe(run, event)
 	}
-	c.request.Lock()
-	defer c.request.Unlock()
-	if rec.alias, rec.lookupErr = alias, err; alias.CurrentID != id {
-		c.record.CurrentTask(alias.CurrentID)
+	if !c.isNewSend() {
+		return false
 	}
-}
-
-// publicID returns the id that a response must show in place of the agent's, or "".
-func (c *call) publicID() string {
-	if rec := c.recovery; rec != nil && (rec.ownsAlias || rec.alias.CurrentID != rec.alias.PublicID) {
-		return rec.alias.PublicID
+	series, isHealthy := &c.retrier.series, len(event.Failures) == 0
+	if where := run.location(); series.NeedsTask() && where.TaskID != "" {
+		c.unlocked(func() { series.Started(c.ctx, where) })
 	}
-	return ""
-}
-
-// update changes the task's alias. It outlasts the caller, whose leaving must be recorded too.
-func (c *call) update(change func(*task.Alias) bool) (changed bool, err error) {
-	alias, err := c.relay.tasks.Update(context.WithoutCancel(c.ctx), c.recovery.alias.PublicID, func(alias *task.Alias) bool {
-		changed = change(alias)
-		return changed
-	})
-	if err != nil {
-		return false, err
+	// For a non-blocking send that had to be retried, to be accepted is all that was in doubt.
+	isAccepted := run.number > 1 && !run.response.IsStream() && event.Progress == a2a.Running
+	if isHealthy && (c.task.hasOutput || event.Progress.Done() || isAccepted) {
+		series.Healthy()
 	}
-	if changed {
-		c.recovery.alias = alias
-	}
-	return changed, nil
-}
-
-// end rules out any further run. It changes nothing if stillHolds is false of the alias as it is stored.
-func (c *call) end(ending task.Ending, result observe.RecoveryResult, stillHolds func(*task.Alias) bool) (held bool, err error) {
-	var wasRecovering bool
-	_, err = c.update(func(alias *task.Alias) bool {
-		if held = stillHolds(alias); !held || alias.Ending == task.Failed || alias.Ending == ending {
-			return false
-		}
-		wasRecovering, alias.Ending = alias.Ending == "" && (alias.Attempts > 1 || alias.Phase != task.Running), ending
-		return true
-	})
-	if err != nil {
-		return false, err
-	}
-	if wasRecovering {
-		c.record.Recovered(result)
-	}
-	if held {
-		c.relay.tasks.Forget(context.WithoutCancel(c.ctx), c.recovery.alias.PublicID)
-	}
-	return held, nil
-}
-
-func always(*task.Alias) bool { return true }
-
-// consultRecovery does recovery's part for an event, and reports whether the event is one for [call.recoverRead].
-func (c *call) consultRecovery(run *run, event *a2a.Event) bool {
-	switch operation := c.a2a.Operation; {
-	case c.recovery == nil, event.Kind == frame.Filler:
-	case operation.Sends() && !c.a2a.Bound:
-		c.noteNewSend(run, event)
-	case c.recovery.alias.PublicID == "", operation == a2a.ReadPushConfig:
-	case operation == a2a.Get, operation == a2a.Subscribe:
-		return c.noteRead(run, event)
-	default:
-		c.stopRecovery(event)
+	if isHealthy && event.Progress > a2a.Replied && series.IsStored() {
+		c.unlocked(func() { series.Finish(c.ctx) })
 	}
 	return false
 }
 
-// stopBeforeForwarding records a call that ends a task's recovery, if the agent lets its caller read the task.
-func (c *call) stopBeforeForwarding() {
-	operation := c.a2a.Operation
-	if stops := operation.Sends() || operation == a2a.Cancel || operation == a2a.ChangePushConfig; stops && c.mayStillRun() && c.mayRead() {
-		_, _ = c.end(task.Stopped, observe.RecoveryStopped, always) // The answer is a second chance.
+// beforeDelivery does what must be done before the caller has an event.
+func (u *underRecovery) beforeDelivery(run *run, event *a2a.Event) {
+	c := u.call
+	switch {
+	case u.named != nil && event.Error() == nil && run.response.Status < http.StatusMultipleChoices:
+		c.reply.Runs = u.named.task.Record().Attempts // Only a caller that is shown the task is told.
+	case u.isAnnounced || !c.a2a.Operation.Sends() || c.a2a.TaskID != "":
+	case c.task.id != "" || c.task.contextID != "":
+		u.announce(run, event)
 	}
 }
 
-// mayRead reports whether the agent shows this caller the task that its request names.
-func (c *call) mayRead() bool {
-	if rec := c.recovery; !rec.allowed {
-		answer := c.client().Peek(c.ctx, c.namedRun())
-		defer answer.Release()
-		rec.allowed, rec.inDoubt = answer.WasAllowed(), answer.IsWorthRepeating()
+// announce is for the event that tells a send's caller of its new task.
+func (u *underRecovery) announce(run *run, event *a2a.Event) {
+	c, series := u.call, &u.call.retrier.series
+	u.isAnnounced, u.firstContext = true, cmp.Or(u.publicContext, c.task.contextID)
+	created := recovery.NewTask{Where: run.location(), Origin: originOf(&c.a2a), PublicContext: u.publicContext}
+	c.unlocked(func() { c.relay.supervisor.Created(c.ctx, created, &c.record) })
+	switch {
+	case !c.isNewSend() || !a2a.IsRecoverable(c.task.id) || c.task.delivered || len(event.Failures) > 0:
+	case run.response.IsStream():
+		series.Publish(created.Where)
+	case event.Kind == frame.Whole && event.Progress == a2a.Running && c.retrier.mayRetry(false):
+		client, target := c.client(), run.target()
+		c.unlocked(func() { c.record.SavedSend(u.save(client, target)) })
 	}
-	return c.recovery.allowed
 }
 
-// namedRun says where to find the current run of the task that the request names.
-func (c *call) namedRun() upstream.Run {
-	alias := &c.recovery.alias
-	run := upstream.Run{TaskID: alias.CurrentID, Upstream: alias.Upstream}
-	if streamed, ok := c.relay.streams.Load(alias.PublicID); ok && run.Upstream == "" {
-		run.Upstream, _ = streamed.(string)
+// save keeps a send whose caller will poll.
+func (u *underRecovery) save(client *upstream.Client, target upstream.Run) task.Place {
+	c := u.call
+	send, err := client.Save(target)
+	if err != nil {
+		c.record.NotRunAgain(err)
+		return task.Nowhere
 	}
-	if run.Upstream == "" {
-		if saved, _ := c.relay.tasks.Saved(c.ctx, alias.PublicID); saved != nil { // Without it, any upstream's answer counts.
-			run.Upstream = saved.Upstream
-		}
-	}
-	return run
+	send.Route, send.Tally = c.relay.supervisor.Route(), c.retrier.series.Tally()
+	send.Tally.Deadline = c.deadlineWithin(c.a2a.Remaining) // A gRPC timeout was for this call alone.
+	return c.relay.supervisor.Ledger.Save(c.ctx, target.TaskID, send)
 }
 
-// stopRecovery records a cancel, a push config or a send that continues the task, before its answer goes out.
-func (c *call) stopRecovery(event *a2a.Event) {
-	rec, failure := c.recovery, event.Error()
-	if rec.recorded || rec.alias.Ending == task.Failed ||
-		failure != nil && (failure.Refused || failure.NotFound || failure.Outcome == classify.NotStarted) {
-		return
+// keepCookies has later runs carry those of a run that the caller has seen.
+func (u *underRecovery) keepCookies(run *run) {
+	if u.call.task.delivered {
+		u.setCookies = slices.Concat(u.setCookies, run.setCookies)
 	}
-	allowed := failure == nil && event.Problem == nil
-	if !allowed {
-		c.unlocked(func() { allowed = c.mayRead() })
-	}
-	if !allowed {
-		if rec.inDoubt && event.Kind == frame.Whole && !c.task.delivered && c.mayStillRun() {
-			*event = unknownRun(classify.NotStarted) // The caller must not take the task for ended.
-		}
-		return
-	}
-	// Whether the call could safely be made again, had it reached a run that has been replaced.
-	refusedByOldRun := failure != nil && failure.Class == classify.InvalidRequest
-	mayRepeat := event.Kind == frame.Whole && !c.task.delivered && (c.a2a.Operation == a2a.Cancel || refusedByOldRun)
-	reached := rec.alias.CurrentID
-	held, err := c.end(task.Stopped, observe.RecoveryStopped, func(alias *task.Alias) bool {
-		return !mayRepeat || alias.CurrentID == reached && !isStarting(alias)
-	})
-	// A healthy answer passes even if it could not be recorded.
-	if !held && mayRepeat && (err == nil || failure != nil || rec.alias.Phase != task.Running) {
-		*event = unknownRun(classify.NotStarted)
-		return
-	}
-	rec.recorded = true
 }
 
-// isStarting reports whether a new run is on its way to the agent.
-func isStarting(alias *task.Alias) bool {
-	return alias.Phase == task.Starting && alias.Ending != task.Failed && time.Now().Before(alias.Due)
-}
-
-// unknownRun is the error that stands in for an answer which may be about a run that has been replaced.
-func unknownRun(outcome classify.Outcome) a2a.Event {
-	verdict := classify.Verdict{Class: classify.Transient, Source: classify.SourceProxy, Rule: "unknown-run", Outcome: outcome}
-	failure := a2a.Failure{Verdict: verdict, Text: "The task's current state could not be determined.", IsError: true}
-	return a2a.Event{Failures: []a2a.Failure{failure}, FaultStatus: http.StatusServiceUnavailable}
-}
-
-// keep sets a failure aside, since the caller still gets it if no new run follows.
-func (r *run) keep(event *a2a.Event) {
-	r.kept = new(*event)
-	r.kept.Bytes, r.kept.Failures = bytes.Clone(event.Bytes), slices.Clone(event.Failures)
-	r.call.keptMemory.Charge(len(event.Bytes))
-}
-
-// finishWithKept ends the response of a dropped run after all.
-func (c *call) finishWithKept(run *run) error {
-	c.request.Lock()
-	defer c.request.Unlock()
-	defer run.held.memory.Release()
-	if run.kept == nil || c.callerLeft() {
-		c.keepAlive.stop()
-		c.reply.Abandon(attempt.StatusCallerLeft)
-		return nil
-	}
-	run.state = holding
-	c.deliver(run, run.kept)
-	switch c.keepAlive.stop(); {
-	case run.mustTear:
-		c.tear()
-	case run.kept.Error() != nil:
-		c.reply.Close(run.trailers)
-	default:
-		c.reply.CloseAfterCut()
-	}
-	return nil
+// endCanceled ends a stream whose task was canceled while it awaited a new run.
+func (u *underRecovery) endCanceled(run *run) {
+	c := u.call
+	canceled := &a2a.Content{TaskID: c.retrier.series.PublicID(), ContextID: u.firstContext, State: a2a.Canceled}
+	c.reply.CloseWith(c.a2a.Dialect.EncodeUpdate(&c.a2a, a2a.Update{Kind: a2a.StatusContent, Task: canceled}))
+	run.state = discarding
 }

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/tidwall/gjson"
 )
 
 // This file has a JSON-RPC agent and its caller, for tests of recover on synctest's clock.
@@ -23,6 +25,8 @@ const (
 	stateCompleted = "TASK_STATE_COMPLETED"
 	stateFailed    = "TASK_STATE_FAILED"
 	stateCanceled  = "TASK_STATE_CANCELED"
+	// stateOutOfCredit is an outcome that is sent as a failure which will not pass.
+	stateOutOfCredit = "out of credit"
 
 	methodSend      = "SendMessage"
 	methodStream    = "SendStreamingMessage"
@@ -45,8 +49,10 @@ func isTerminal(state string) bool {
 
 // fakeRun is a task at the agent. It goes on whether or not anybody listens.
 type fakeRun struct {
-	id   string
-	ends time.Time
+	id, contextID string
+	// request is the body of the send.
+	request     string
+	began, ends time.Time
 	// outcome is the state from ends on. A failure is transient.
 	outcome  string
 	canceled chan struct{}
@@ -60,23 +66,45 @@ type fakeAgent struct {
 	plan func(messageID string, earlier []*fakeRun) (takes time.Duration, outcome string)
 
 	mu        sync.Mutex
+	count     int
 	byID      map[string]*fakeRun
 	byMessage map[string][]*fakeRun
 }
 
-// runIDPrefix begins every task id, and nothing else.
-const runIDPrefix = "task-at-the-agent-"
+// These begin every task id and every context id of the agent's, and nothing else.
+const runIDPrefix, contextPrefix = "task-at-the-agent-", "context-at-the-agent-"
 
-func (a *fakeAgent) start(messageID string) *fakeRun {
+func (a *fakeAgent) start(request []byte) fakeRun {
+	message := gjson.GetBytes(request, "params.message")
+	messageID := message.Get("messageId").Str
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.byID == nil {
 		a.byID, a.byMessage = map[string]*fakeRun{}, map[string][]*fakeRun{}
 	}
 	takes, outcome := a.plan(messageID, a.byMessage[messageID])
-	run := &fakeRun{fmt.Sprintf("%s%04d", runIDPrefix, len(a.byID)), time.Now().Add(takes), outcome, make(chan struct{})}
+	a.count++
+	run := &fakeRun{
+		id: fmt.Sprintf("%s%04d", runIDPrefix, a.count), contextID: cmp.Or(message.Get("contextId").Str, fmt.Sprintf("%s%04d", contextPrefix, a.count)),
+		request: string(request), began: time.Now(), ends: time.Now().Add(takes), outcome: outcome, canceled: make(chan struct{}),
+	}
 	a.byID[run.id], a.byMessage[messageID] = run, append(a.byMessage[messageID], run)
-	return run
+	return *run
+}
+
+// restart forgets the tasks, and counts their ids from the start.
+func (a *fakeAgent) restart() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.count = 0
+	clear(a.byID)
+}
+
+// run returns a copy of a message's run, counting from 1.
+func (a *fakeAgent) run(messageID string, number int) fakeRun {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return *a.byMessage[messageID][number-1]
 }
 
 func (a *fakeAgent) runs(messageID string) int {
@@ -100,16 +128,18 @@ func (a *fakeAgent) find(id string, cancel bool) (before fakeRun, found bool) {
 	return before, true
 }
 
-func statusJSON(id, state string) string {
-	if state != stateFailed {
-		return fmt.Sprintf(`{"state":%q}`, state)
+func (r *fakeRun) statusJSON(state string) string {
+	switch state {
+	case stateFailed, stateOutOfCredit:
+		class := map[string]string{stateFailed: "transient", stateOutOfCredit: "budget-exhausted"}[state]
+		return fmt.Sprintf(`{"state":%q,"timestamp":%q,"message":{"messageId":"why","taskId":%q,"role":"ROLE_AGENT","parts":[{"text":"No."}],`+
+			`"metadata":{"a2a-rust.com/failure":%q}}}`, stateFailed, r.ends.Format(time.RFC3339Nano), r.id, class)
 	}
-	return fmt.Sprintf(`{"state":%q,"message":{"messageId":"why","taskId":%q,"role":"ROLE_AGENT","parts":[{"text":"Overloaded."}],`+
-		`"metadata":{"a2a-rust.com/failure":"transient"}}}`, state, id)
+	return fmt.Sprintf(`{"state":%q}`, state)
 }
 
-func taskJSON(id, state string) string {
-	return fmt.Sprintf(`{"id":%q,"contextId":"context","status":%s}`, id, statusJSON(id, state))
+func (r *fakeRun) taskJSON(state string) string {
+	return fmt.Sprintf(`{"id":%q,"contextId":%q,"status":%s}`, r.id, r.contextID, r.statusJSON(state))
 }
 
 // serve answers a request. It calls beforeWrite for each message that it has decided on, and breaks off if that is false.
@@ -117,10 +147,7 @@ func (a *fakeAgent) serve(w http.ResponseWriter, r *http.Request, beforeWrite fu
 	var request struct {
 		ID     json.RawMessage
 		Method string
-		Params struct {
-			ID      string
-			Message struct{ MessageID string }
-		}
+		Params struct{ ID string }
 	}
 	body, err := io.ReadAll(r.Body)
 	if err == nil {
@@ -149,8 +176,8 @@ func (a *fakeAgent) serve(w http.ResponseWriter, r *http.Request, beforeWrite fu
 		write("text/event-stream", "data: %s\n\n", `"result":`+result)
 		_ = http.NewResponseController(w).Flush()
 	}
-	update := func(id, state string) {
-		event(fmt.Sprintf(`{"statusUpdate":{"taskId":%q,"contextId":"context","status":%s}}`, id, statusJSON(id, state)))
+	update := func(run fakeRun, state string) {
+		event(fmt.Sprintf(`{"statusUpdate":{"taskId":%q,"contextId":%q,"status":%s}}`, run.id, run.contextID, run.statusJSON(state)))
 	}
 	streamEnd := func(id string) {
 		run, _ := a.find(id, false)
@@ -161,29 +188,30 @@ func (a *fakeAgent) serve(w http.ResponseWriter, r *http.Request, beforeWrite fu
 			panic(http.ErrAbortHandler)
 		}
 		run, _ = a.find(id, false)
-		update(id, run.outcome)
+		update(run, run.outcome)
 	}
 
 	switch run, found := a.find(request.Params.ID, request.Method == methodCancel); {
 	case request.Method == methodSend:
-		answer(`{"task":` + taskJSON(a.start(request.Params.Message.MessageID).id, stateSubmitted) + `}`)
+		run = a.start(body)
+		answer(`{"task":` + run.taskJSON(stateSubmitted) + `}`)
 	case request.Method == methodStream:
-		id := a.start(request.Params.Message.MessageID).id
-		event(`{"task":` + taskJSON(id, stateSubmitted) + `}`)
-		update(id, stateWorking)
-		streamEnd(id)
+		run = a.start(body)
+		event(`{"task":` + run.taskJSON(stateSubmitted) + `}`)
+		update(run, stateWorking)
+		streamEnd(run.id)
 	case !found:
 		refuse(codeNotFound)
 	case request.Method == methodGet && run.isLive():
-		answer(taskJSON(run.id, stateWorking))
+		answer(run.taskJSON(stateWorking))
 	case request.Method == methodGet:
-		answer(taskJSON(run.id, run.outcome))
+		answer(run.taskJSON(run.outcome))
 	case request.Method == methodCancel && run.isLive():
-		answer(taskJSON(run.id, stateCanceled))
+		answer(run.taskJSON(stateCanceled))
 	case request.Method == methodCancel:
 		refuse(codeNotCancelable)
 	case run.isLive():
-		event(`{"task":` + taskJSON(run.id, stateWorking) + `}`)
+		event(`{"task":` + run.taskJSON(stateWorking) + `}`)
 		streamEnd(run.id)
 	default:
 		refuse(codeUnsupported)
@@ -193,15 +221,15 @@ func (a *fakeAgent) serve(w http.ResponseWriter, r *http.Request, beforeWrite fu
 
 // heard is one message of a response. It has a state or an error code, unless it could not be read.
 type heard struct {
-	taskID, state string
-	errorCode     int
-	text          string
+	taskID, contextID, state string
+	errorCode                int
+	text                     string
 }
 
 func hear(text string) heard {
 	type task struct {
-		ID, TaskID string
-		Status     struct{ State string }
+		ID, TaskID, ContextID string
+		Status                struct{ State string }
 	}
 	var message struct {
 		Result struct {
@@ -215,7 +243,7 @@ func hear(text string) heard {
 	}
 	h := heard{errorCode: message.Error.Code, text: text}
 	for _, t := range []task{message.Result.task, message.Result.Task, message.Result.StatusUpdate} {
-		h.taskID, h.state = h.taskID+t.ID+t.TaskID, h.state+t.Status.State
+		h.taskID, h.contextID, h.state = h.taskID+t.ID+t.TaskID, h.contextID+t.ContextID, h.state+t.Status.State
 	}
 	return h
 }
@@ -240,12 +268,13 @@ func (l *listener) Write(p []byte) (int, error) {
 
 func (l *listener) WriteString(s string) (int, error) { return l.Write([]byte(s)) }
 
-// callRPC makes one call. The id is the message's for a send, and otherwise the task's.
+// callRPC makes one call. The id is the task's. For a send it is the message's, and after a space may come more of its members.
 func callRPC(ctx context.Context, relay *Relay, next caddyhttp.HandlerFunc, method, id string, onMessage func(heard)) {
 	params := fmt.Sprintf(`{"id":%q}`, id)
 	if method == methodSend || method == methodStream {
-		params = fmt.Sprintf(`{"message":{"messageId":%q,"role":"ROLE_USER","parts":[{"text":%q}]},"configuration":{"returnImmediately":%t}}`,
-			id, testPrompt, method == methodSend)
+		id, members, _ := strings.Cut(id, " ")
+		params = fmt.Sprintf(`{"message":{%s"messageId":%q,"role":"ROLE_USER","parts":[{"text":%q}]},"configuration":{"returnImmediately":%t}}`,
+			members, id, testPrompt, method == methodSend)
 	}
 	caller := &listener{httptest.NewRecorder(), onMessage}
 	r := httptest.NewRequestWithContext(ctx, http.MethodPost, "/", strings.NewReader(fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":%s}`, method, params)))

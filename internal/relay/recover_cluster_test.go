@@ -2,10 +2,13 @@ package relay
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
-	"math/rand/v2"
+	"fmt"
 	"net/http"
 	"path"
+	"regexp"
 	"sync"
 	"testing"
 	"time"
@@ -15,7 +18,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/a2a-failure/caddy-a2a-failure/config"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task/tasktest"
 )
 
@@ -33,29 +35,33 @@ type cluster struct {
 	storage tasktest.Storage
 	agent   fakeAgent
 
+	seed uint64
+
 	mu       sync.Mutex
-	random   *rand.Rand
 	hazards  hazards
 	replicas [3]*process
 	deaths   int
 	faults   int
 }
 
-func (c *cluster) intN(n int) int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.random.IntN(n)
+// chance returns a number in [0, 1) that depends only on the seed, the time and what it is for.
+// A shared generator would depend on the order in which goroutines that wake together run.
+func (c *cluster) chance(purpose string) float64 {
+	sum := sha256.Sum256(fmt.Append(nil, c.seed, time.Now().UnixNano(), purpose))
+	return float64(binary.LittleEndian.Uint64(sum[:])>>11) / (1 << 53)
 }
 
-func (c *cluster) upTo(most time.Duration) time.Duration {
-	return time.Duration(1+c.intN(int(most/time.Microsecond))) * time.Microsecond
+func (c *cluster) intN(n int, purpose string) int { return int(c.chance(purpose) * float64(n)) }
+
+func (c *cluster) upTo(most time.Duration, purpose string) time.Duration {
+	return 1 + time.Duration(c.chance(purpose)*float64(most))
 }
 
 // strikes reports whether a hazard comes about, and counts it.
-func (c *cluster) strikes(chance *float64, count *int) bool {
+func (c *cluster) strikes(chance *float64, count *int, purpose string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.random.Float64() >= *chance {
+	if c.chance(purpose) >= *chance {
 		return false
 	}
 	*count++
@@ -72,20 +78,22 @@ func (c *cluster) calm() {
 func (c *cluster) pick(home int) (*process, *Relay) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	slot := &c.replicas[c.random.IntN(len(c.replicas))]
+	slot := &c.replicas[c.intN(len(c.replicas), "replica")]
 	// Without a secret only the replica that took a send can run it again, so most calls go there.
-	if c.config.Retry.Recover.Secret == "" && c.random.IntN(5) > 0 {
+	if c.config.Retry.Recover.Secret == "" && c.intN(5, "home") > 0 {
 		slot = &c.replicas[home%len(c.replicas)]
 	}
 	if *slot == nil || (*slot).isDead() {
 		*slot = &process{Storage: &c.storage, cluster: c, locks: map[string]bool{}}
+		(*slot).around = newSurroundings(c.t, *slot, zap.NewNop())
 		(*slot).life, (*slot).end = context.WithCancel(c.t.Context())
 	}
 	p := *slot
-	if p.relay == nil || c.random.IntN(50) == 0 {
-		var err error
-		if p.relay, err = New(&c.config, observe.New("simulation", zap.NewNop()), &p.budget, p); err != nil {
-			panic(err)
+	if old := p.relay; old == nil || c.intN(50, "reload") == 0 {
+		p.relay = newRelayIn(c.t, c.config, p.around)
+		p.relay.supervisor.Jitter = func(publicID string) float64 { return c.chance("jitter" + publicID) }
+		if old != nil {
+			old.Close()
 		}
 	}
 	return p, p.relay
@@ -95,7 +103,7 @@ func (c *cluster) pick(home int) (*process, *Relay) {
 type process struct {
 	certmagic.Storage
 	cluster *cluster
-	budget  Budget
+	around  Surroundings
 	relay   *Relay
 	life    context.Context
 	end     context.CancelFunc
@@ -108,7 +116,7 @@ func (p *process) isDead() bool { return p.life.Err() != nil }
 
 // survives may kill the process. Its locks are then released, as if they had gone stale.
 func (p *process) survives(j *job) bool {
-	if c := p.cluster; !p.isDead() && c.strikes(&c.hazards.death, &c.deaths) {
+	if c := p.cluster; !p.isDead() && c.strikes(&c.hazards.death, &c.deaths, "death") {
 		j.note("its replica dies")
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -125,28 +133,30 @@ func (p *process) survives(j *job) bool {
 func (p *process) step(ctx context.Context, what string, call func() error) error {
 	c, j := p.cluster, ctx.Value(jobKey{}).(*job)
 	var failsBefore, failsAfter bool
-	delay := c.upTo(20 * time.Millisecond)
-	if c.strikes(&c.hazards.fault, &c.faults) {
-		failsBefore, failsAfter = c.intN(3) == 0, c.intN(2) == 0
-		if !failsBefore && !failsAfter || c.intN(4) == 0 {
-			delay = time.Second + c.upTo(5*time.Second)
+	purpose := j.messageID + what
+	delay := c.upTo(20*time.Millisecond, purpose)
+	if c.strikes(&c.hazards.fault, &c.faults, purpose+"fault") {
+		failsBefore, failsAfter = c.intN(3, purpose+"before") == 0, c.intN(2, purpose+"after") == 0
+		if !failsBefore && !failsAfter || c.intN(4, purpose+"slow") == 0 {
+			delay = time.Second + c.upTo(5*time.Second, purpose)
 		}
 	}
-	// A stream's keep-alive waits for a mutex that is held during storage calls, which would stop synctest's clock.
-	if !j.hasStreams {
-		time.Sleep(delay)
-	}
+	// If this were under a request's mutex, a keep-alive would wait for that, and stop synctest's clock for good.
+	time.Sleep(delay)
 	if !p.survives(j) || failsBefore {
-		j.noteFault(what + " fails")
+		j.note(what + " fails")
 		return errInjected
 	}
 	err := call()
 	if !p.survives(j) || failsAfter {
-		j.noteFault(what + " is done, but reports a failure")
+		j.note(what + " is done, but reports a failure")
 		return errInjected
 	}
 	return err
 }
+
+// tokens are random, and would differ in a replay.
+var tokens = regexp.MustCompile(`"(claimant|stopper)":"[A-Z2-7]+",`)
 
 func kindOf(key string) string { return path.Base(path.Dir(key)) }
 
@@ -161,7 +171,7 @@ func (p *process) Load(ctx context.Context, key string) (value []byte, err error
 func (p *process) Store(ctx context.Context, key string, value []byte) error {
 	return p.step(ctx, "a store in "+kindOf(key), func() error {
 		if kindOf(key) == "aliases" {
-			ctx.Value(jobKey{}).(*job).noteAlias(string(value))
+			ctx.Value(jobKey{}).(*job).note("stores " + tokens.ReplaceAllString(string(value), ""))
 		}
 		return p.Storage.Store(ctx, key, value)
 	})
@@ -203,21 +213,21 @@ func (p *process) Unlock(ctx context.Context, name string) error {
 func (p *process) network(j *job) caddyhttp.HandlerFunc {
 	c := p.cluster
 	travel := func() {
-		if c.intN(10) == 0 {
-			time.Sleep(c.upTo(3 * time.Second))
+		if c.intN(10, j.messageID+"far") == 0 {
+			time.Sleep(c.upTo(3*time.Second, j.messageID))
 		}
-		time.Sleep(c.upTo(50 * time.Millisecond))
+		time.Sleep(c.upTo(50*time.Millisecond, j.messageID))
 	}
 	return func(w http.ResponseWriter, r *http.Request) error {
 		if !p.survives(j) {
 			return caddyhttp.Error(http.StatusBadGateway, errInjected)
 		}
-		if travel(); c.intN(30) == 0 {
+		if travel(); c.intN(30, "refusal") == 0 {
 			return responds(http.StatusServiceUnavailable, "1", "")(w, r)
 		}
 		return c.agent.serve(w, r, func() bool {
 			travel()
-			return p.survives(j) && c.intN(50) != 0
+			return p.survives(j) && c.intN(50, "cut") != 0
 		})
 	}
 }

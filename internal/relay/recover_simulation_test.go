@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,8 +15,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/config"
 )
 
-// A seed fixes the simulation's choices, but not the relay's jitter or Go's scheduler.
-// So a broken promise is reported with its task's whole history.
+// A seed fixes all that happens, so a broken promise can be replayed with -run. It is reported with its task's whole history.
 
 const (
 	simulationSeeds = 25
@@ -32,51 +30,30 @@ type job struct {
 	messageID string
 	home      int
 	// send is the method that starts it, and failures the number of runs that fail.
-	send                string
-	failures            int
-	hasStreams, cancels bool
-	started             time.Time
+	send     string
+	failures int
+	cancels  bool
+	started  time.Time
 	// known is closed once publicID is set.
 	known chan struct{}
 
-	mu       sync.Mutex
-	publicID string
+	mu                  sync.Mutex
+	publicID, contextID string
 	// runsWhenKnown is the number of runs that there had been by then.
 	runsWhenKnown, runs int
 	// terminal is the first terminal state that a caller heard.
 	terminal       string
 	cancelAnswered bool
-	// alias is the record last stored, and faultsInRun counts the storage calls that failed since the latest run began.
-	alias       string
-	faultsInRun int
-	history     []string
-	broken      []string
+	// isLost says that a caller was told that a run's outcome is unknown.
+	isLost  bool
+	history []string
+	broken  []string
 }
 
 func (j *job) note(text string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.noteLocked(text)
-}
-
-func (j *job) noteFault(text string) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.faultsInRun++
-	j.noteLocked(text)
-}
-
-func (j *job) noteAlias(record string) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.alias = record
-	j.noteLocked("stored " + record)
-}
-
-// runIsLost reports whether the storage has failed both tries to record a stream's new run. That is a known limit:
-// the stream still gets its healthy end, but gets go on to show the run before.
-func (j *job) runIsLost() bool {
-	return j.faultsInRun >= 2 && strings.Contains(j.alias, `"phase":"starting"`)
 }
 
 func (j *job) noteLocked(text string) {
@@ -92,10 +69,10 @@ func (j *job) require(holds bool, breach string) {
 
 // planRun checks that the agent may be run now.
 func (j *job) planRun(earlier []*fakeRun) (time.Duration, string) {
-	takes := j.cluster.upTo(4 * time.Second)
+	takes := j.cluster.upTo(4*time.Second, "run")
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.runs, j.faultsInRun = j.runs+1, 0
+	j.runs++
 	j.noteLocked(fmt.Sprintf("run %d starts, and takes %v", j.runs, takes))
 	j.require(!slices.ContainsFunc(earlier, (*fakeRun).isLive), "two live runs")
 	j.require(!slices.ContainsFunc(earlier, func(r *fakeRun) bool { return r.outcome != stateFailed }), "a run after one that did not fail")
@@ -134,14 +111,17 @@ func (j *job) call(method string, patience time.Duration) {
 // check allows a call that began before the task ended to report an earlier state.
 func (j *job) check(method, terminalBefore string, h heard) {
 	if j.publicID == "" && h.taskID != "" {
-		j.publicID, j.runsWhenKnown = h.taskID, j.runs
+		j.publicID, j.contextID, j.runsWhenKnown = h.taskID, h.contextID, j.runs
 		close(j.known)
 	}
 	if j.publicID != "" {
 		j.require(!strings.Contains(strings.ReplaceAll(h.text, j.publicID, ""), runIDPrefix), "an id other than the public one")
+		j.require(h.contextID == "" || h.contextID == j.contextID, "a context other than the first")
 	}
 	j.require(h.errorCode != codeNotFound, "the task is not found")
-	if method == methodStream && h.state == stateCompleted && j.runIsLost() {
+	// A stream may yet learn what gets could not.
+	j.isLost = j.isLost || h.state == stateFailed && strings.Contains(h.text, `"outcome":"unknown"`)
+	if method == methodStream && j.isLost {
 		return
 	}
 	j.require(h.state == "" || terminalBefore == "" || h.state == terminalBefore, h.state+" after "+terminalBefore)
@@ -154,8 +134,8 @@ func (j *job) check(method, terminalBefore string, h heard) {
 
 // patience is long for most callers.
 func (j *job) patience() time.Duration {
-	if j.cluster.intN(15) == 0 {
-		return j.cluster.upTo(8 * time.Second)
+	if j.cluster.intN(15, "leaves") == 0 {
+		return j.cluster.upTo(8*time.Second, "patience")
 	}
 	return 10 * time.Minute
 }
@@ -176,10 +156,10 @@ func (j *job) play() {
 	if publicID, _ := j.state(); publicID == "" {
 		return
 	}
-	for range 3 {
+	for poller := range 3 {
 		callers.Go(func() {
 			for afterEnd := 0; afterEnd < 2 && time.Since(j.started) < time.Minute; {
-				time.Sleep(c.upTo(time.Second + time.Since(j.started)/5))
+				time.Sleep(c.upTo(time.Second+time.Since(j.started)/5, fmt.Sprint("poller", poller)))
 				if _, terminal := j.state(); terminal != "" {
 					afterEnd++
 				}
@@ -187,14 +167,14 @@ func (j *job) play() {
 			}
 		})
 	}
-	if j.hasStreams && c.intN(2) == 0 {
+	if c.intN(2, "subscribes") == 0 {
 		callers.Go(func() {
-			time.Sleep(c.upTo(8 * time.Second))
+			time.Sleep(c.upTo(8*time.Second, "subscribe"))
 			j.call(methodSubscribe, j.patience())
 		})
 	}
 	if j.cancels {
-		time.Sleep(c.upTo(10 * time.Second))
+		time.Sleep(c.upTo(10*time.Second, "cancel"))
 		j.call(methodCancel, j.patience())
 	}
 }
@@ -223,18 +203,18 @@ type tally struct {
 	cancels, deaths, faults int
 }
 
-func simulate(t *testing.T, seed uint64, secret string, h hazards, sum *tally) {
+func simulate(t *testing.T, seed uint64, secret string, h hazards, sum *tally) (history []string) {
 	c := &cluster{
-		t: t, hazards: h, random: rand.New(rand.NewPCG(seed, 0)),
+		t: t, hazards: h, seed: seed,
 		config: config.Config{Retry: &config.Retry{Recover: &config.Recover{Secret: secret}}},
 	}
 	jobs := map[string]*job{}
 	for i := range jobsPerSeed {
 		j := &job{
 			cluster: c, messageID: strconv.Itoa(i), home: i, started: time.Now(), known: make(chan struct{}),
-			send: []string{methodSend, methodStream}[i%2], failures: c.intN(4), cancels: c.intN(3) == 0,
+			send: []string{methodSend, methodStream}[i%2], failures: c.intN(4, fmt.Sprint("failures", i)), cancels: c.intN(3, fmt.Sprint("cancels", i)) == 0,
 		}
-		j.hasStreams, jobs[j.messageID] = j.send == methodStream || c.intN(4) == 0, j
+		jobs[j.messageID] = j
 	}
 	c.agent.plan = func(messageID string, earlier []*fakeRun) (time.Duration, string) {
 		return jobs[messageID].planRun(earlier)
@@ -243,14 +223,14 @@ func simulate(t *testing.T, seed uint64, secret string, h hazards, sum *tally) {
 		var all sync.WaitGroup
 		for _, j := range jobs {
 			all.Go(func() {
-				time.Sleep(c.upTo(time.Second))
+				time.Sleep(c.upTo(time.Second, j.messageID))
 				stage(j)
 			})
 		}
 		all.Wait()
 		c.calm()
 	}
-	time.Sleep(time.Minute) // Abandoned storage calls return.
+	time.Sleep(time.Hour) // Abandoned storage calls return, and dead replicas give up their claims.
 	synctest.Wait()
 
 	if locks := c.storage.Locks(); len(locks) > 0 {
@@ -261,6 +241,7 @@ func simulate(t *testing.T, seed uint64, secret string, h hazards, sum *tally) {
 		if len(j.broken) > 0 {
 			t.Errorf("seed %d, %s: %s\n%s", seed, j.send, j.broken[0], strings.Join(j.history, "\n"))
 		}
+		history = append(history, j.history...)
 		if j.cancelAnswered {
 			sum.cancels++
 		}
@@ -269,6 +250,29 @@ func simulate(t *testing.T, seed uint64, secret string, h hazards, sum *tally) {
 			if j.terminal == stateCompleted {
 				sum.recovered[j.send]++
 			}
+		}
+	}
+	slices.Sort(history)
+	return history
+}
+
+func newTally() tally { return tally{recoverable: map[string]int{}, recovered: map[string]int{}} }
+
+func TestTheSimulationReplaysFromItsSeed(t *testing.T) {
+	for seed := range uint64(5) {
+		var histories [2][]string
+		for i := range histories {
+			synctest.Test(t, func(t *testing.T) {
+				histories[i] = simulate(t, seed, testSecret, hazards{death: 0.003, fault: 0.05}, new(newTally()))
+			})
+		}
+		for i, line := range histories[0] {
+			if i >= len(histories[1]) || line != histories[1][i] {
+				t.Fatalf("seed %d: the replay lacks %s", seed, line)
+			}
+		}
+		if len(histories[0]) != len(histories[1]) || len(histories[0]) < 100 {
+			t.Errorf("seed %d: %d lines, and %d in the replay", seed, len(histories[0]), len(histories[1]))
 		}
 	}
 }
@@ -287,7 +291,7 @@ func TestRecoverKeepsItsPromisesInASimulation(t *testing.T) {
 		{"deaths and storage faults, with sends in memory", "", hazards{death: 0.003, fault: 0.05}, 2, 5},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			sum := tally{recoverable: map[string]int{}, recovered: map[string]int{}}
+			sum := newTally()
 			for seed := range uint64(simulationSeeds) {
 				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 					synctest.Test(t, func(t *testing.T) { simulate(t, seed, c.secret, c.hazards, &sum) })

@@ -44,11 +44,7 @@ func newStorageRig(t *testing.T, secret string) *storageRig {
 		}
 		return runTime, stateCompleted
 	}
-	var err error
-	c := config.Config{Retry: &config.Retry{Recover: &config.Recover{Secret: secret}}}
-	if r.relay, err = New(&c, observe.New(t.Name(), zap.New(core)), new(Budget), &r.storage); err != nil {
-		t.Fatal(err)
-	}
+	r.relay = newRelayOn(t, config.Config{Retry: &config.Retry{Recover: &config.Recover{Secret: secret}}}, &r.storage, zap.New(core))
 	return r
 }
 

@@ -11,7 +11,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/a2a-failure/caddy-a2a-failure/config"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 )
 
 // This file has other callers of a task whose own stream is what runs it again.
@@ -19,11 +18,7 @@ import (
 // replica returns a relay of another process, on the same storage.
 func (r *storageRig) replica(retry config.Retry) *Relay {
 	retry.Recover = new(config.Recover)
-	relay, err := New(&config.Config{Retry: &retry}, observe.New(r.t.Name(), zap.NewNop()), new(Budget), &r.storage)
-	if err != nil {
-		r.t.Fatal(err)
-	}
-	return relay
+	return newRelayOn(r.t, config.Config{Retry: &retry}, &r.storage, zap.NewNop())
 }
 
 // stream begins a streamed send. It returns the task's id, and a function that waits for the last event.
@@ -86,12 +81,12 @@ func TestACancelEndsAStreamsWait(t *testing.T) {
 				r := newStorageRig(t, "")
 				taskID, last := r.stream(r.replica(retry), 0)
 				time.Sleep(5 * time.Second)
-				if got := r.call(methodCancel, taskID); got.errorCode != codeNotCancelable {
+				if got := r.call(methodCancel, taskID); got.state != stateCanceled || got.taskID != taskID {
 					t.Fatalf("the cancel heard %s", got.text)
 				}
 				canceled := time.Now()
 				got := last()
-				if waited := time.Since(canceled); got.state != stateFailed || waited > endPoll || r.agent.runs("fails") != 1 {
+				if waited := time.Since(canceled); got.state != stateCanceled || waited > 2500*time.Millisecond || r.agent.runs("fails") != 1 {
 					t.Errorf("after %v and %d runs, the stream ended with %s", waited, r.agent.runs("fails"), got.text)
 				}
 			})

@@ -3,13 +3,11 @@
 package relay
 
 import (
-	"context"
 	"net/http"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-	"github.com/caddyserver/certmagic"
 
 	"github.com/a2a-failure/caddy-a2a-failure/cardpatch"
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
@@ -19,6 +17,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/resume"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 )
@@ -31,32 +30,49 @@ type Relay struct {
 	memory     *memory.Pool
 	deadline   time.Duration
 	// patience is zero if streams are not resumed.
-	patience   time.Duration
-	resuming   resume.Options
+	patience time.Duration
+	resuming resume.Options
+	// holdTime is how long opening events may be held.
+	holdTime   time.Duration
 	maxBuffer  int
 	dryRun     bool
 	webhook    bool
 	idempotent bool
-	// retries is nil if there are to be none.
-	retries *retrySettings
-	// rehearsed stands in for retries in a dry run.
-	rehearsed *retrySettings
-	// recovers says that recover is configured. tasks is nil all the same in a dry run.
+	// recovers says that recover is configured, even if only for a dry run.
 	recovers bool
-	tasks    *task.Store
-	streams  *sync.Map
+	// supervisor is nil without retry.
+	supervisor *recovery.Supervisor
 }
 
-// New returns the Relay for a configuration. The budget may be older than it.
-func New(c *config.Config, observer *observe.Observer, budget *Budget, storage certmagic.Storage) (*Relay, error) {
+// Lasting is the state of a directive that outlives a reload. The zero value is ready.
+type Lasting struct {
+	gate      recovery.Gate
+	heldBytes atomic.Int64
+}
+
+// Surroundings is what a directive has besides its configuration.
+type Surroundings struct {
+	Observer *observe.Observer
+	Lasting  *Lasting
+	// Store, Group and Route are needed only by recover, and not in a dry run.
+	Store task.Store
+	Group *recovery.Group
+	Route func() string
+	// Exiting is closed when the process begins to exit.
+	Exiting <-chan struct{}
+}
+
+// New returns the Relay for a configuration. Close it when that is unloaded.
+func New(c *config.Config, around Surroundings) (*Relay, error) {
 	if err := c.Check(); err != nil {
 		return nil, err
 	}
+	observer := around.Observer
 	rl := &Relay{
-		observer: observer, maxBuffer: c.BufferLimit(), dryRun: c.DryRun, webhook: c.Webhook, idempotent: c.Retry != nil && c.Retry.Idempotent,
-		patience: c.ResumePatience(),
-		memory:   &memory.Pool{Used: &budget.heldBytes, Limit: c.MemoryLimit(), Gauge: observer.HeldBytes()},
+		observer: observer, maxBuffer: c.BufferLimit(), dryRun: c.DryRun, webhook: c.Webhook, patience: c.ResumePatience(),
+		memory: &memory.Pool{Used: &around.Lasting.heldBytes, Limit: c.MemoryLimit(), Gauge: observer.HeldBytes()},
 	}
+	rl.resuming = resume.Options{MaxTask: rl.maxBuffer, Memory: rl.memory}
 	rl.cards = &cardpatch.Handler{MaxBuffer: rl.maxBuffer, Memory: rl.memory, DryRun: c.DryRun, Warn: observer.WarnOnce}
 	var err error
 	if rl.classifier, err = c.Classifier(); err != nil {
@@ -71,38 +87,49 @@ func New(c *config.Config, observer *observe.Observer, budget *Budget, storage c
 	if c.LogUnclassified {
 		observer.SampleUnclassified()
 	}
-	if c.Retry != nil {
-		rl.retries = &retrySettings{policy: c.Retry.Policy(), hold: c.Retry.HoldTime(), budget: &budget.retries}
-		rl.retries.percent, rl.retries.floor = c.Retry.Budget()
-		if !rl.retries.policy.CanWait() {
-			observer.WarnOnce("nothing will be retried, because the first backoff is too long for max_wait")
-		}
+	if !c.DryRun {
+		rl.deadline = time.Duration(c.Deadline)
 	}
-	rl.recovers = c.Retry != nil && c.Retry.Recover != nil
-	if rl.resuming = (resume.Options{MaxTask: rl.maxBuffer, Memory: rl.memory}); rl.recovers {
-		if rl.resuming.Progress, err = c.Retry.Recover.ProgressPatterns(); err != nil {
-			return nil, err
-		}
-	}
-	if c.DryRun {
-		rl.retries, rl.rehearsed = nil, rl.retries
+	if c.Retry == nil {
 		return rl, nil
 	}
-	if rl.deadline = time.Duration(c.Deadline); rl.recovers {
-		rl.streams, rl.tasks = &budget.streams, task.NewStore(task.Options{
-			Storage: storage, Name: c.AgentName(), Secret: c.Retry.Recover.Secret, Keep: c.Retry.Recover.KeepTime(),
-			Memory: &budget.sends, Pool: rl.memory, OnFault: observer.StorageFault,
-		})
-	}
-	return rl, nil
+	return rl, rl.superviseRetries(c, around)
 }
 
-// StartSweeping removes expired records, if there are any to keep, until ctx ends.
-func (rl *Relay) StartSweeping(ctx context.Context) {
-	if rl.tasks != nil {
-		go rl.tasks.SweepRegularly(ctx)
+func (rl *Relay) superviseRetries(c *config.Config, around Surroundings) (err error) {
+	s := &recovery.Supervisor{Policy: c.Retry.Policy(), ReadPolicy: c.Retry.ReadPolicy(), Gate: &around.Lasting.gate, Exiting: around.Exiting}
+	s.Budget.Percent, s.Budget.Floor = c.Retry.Budget()
+	rl.supervisor, rl.holdTime, rl.idempotent, rl.recovers = s, c.Retry.HoldTime(), c.Retry.Idempotent, c.Retry.Recover != nil
+	if !s.Policy.CanWait() {
+		rl.observer.WarnOnce("nothing will be retried, because the first backoff is too long for max_wait")
+	}
+	if !rl.recovers {
+		return nil
+	}
+	if rl.resuming.Progress, err = c.Retry.Recover.ProgressPatterns(); err != nil || rl.dryRun {
+		return err
+	}
+	s.Ledger, err = task.NewLedger(task.Options{
+		Store: around.Store, Name: c.AgentName(), Secret: c.Retry.Recover.Secret, Keep: c.Retry.Recover.KeepTime(),
+		Memory: &around.Group.Sends, Pool: rl.memory, OnFault: rl.observer.StorageFault, OnEviction: rl.observer.Evicted,
+	})
+	if err == nil {
+		s.Group, s.Route = around.Group, around.Route
+		s.Group.Join(s)
+	}
+	return err
+}
+
+// Close says that the directive has left the configuration. Its open calls go on.
+func (rl *Relay) Close() {
+	if rl.storesTasks() {
+		rl.supervisor.Group.Leave(rl.supervisor)
 	}
 }
+
+func (rl *Relay) retries() bool { return rl.supervisor != nil && !rl.dryRun }
+
+func (rl *Relay) storesTasks() bool { return rl.supervisor != nil && rl.supervisor.Group != nil }
 
 // ServeHTTP hands a request to the handler for its kind, or straight to next if it is not A2A.
 func (rl *Relay) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
@@ -124,40 +151,18 @@ func (rl *Relay) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhtt
 }
 
 func (rl *Relay) serveCall(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler, detected a2a.Call) error {
-	c := &call{relay: rl, ctx: r.Context(), started: time.Now()}
-	c.keepAlive.call = c
-	c.request.Init(w, r, next)
-	c.reply.Init(w, &c.a2a)
-	c.record.Begin(c.ctx, rl.observer)
+	c := newCall(rl, w, r, next)
 	defer c.close()
 	if !c.open(w, r, detected) {
 		return c.request.PassOn()
 	}
-	if !c.recognise() || c.a2a.Operation.ReturnsCard() {
+	if !c.recognize() || c.a2a.Operation.ReturnsCard() {
 		c.request.Next = c.patchingCards(next)
 	}
 	if rl.dryRun {
-		return c.watch(w)
+		return (&dryRun{call: c}).serve(w)
 	}
 	return c.serve()
-}
-
-// close runs after a panic too, so that no timer outlives the response.
-func (c *call) close() {
-	c.request.Lock()
-	c.keepAlive.stop()
-	c.lingerIfUnfinished()
-	c.request.Unlock()
-	if c.recovery != nil {
-		_ = c.endOwnRecovery(false) // The store has logged and counted the fault.
-	}
-	if c.task.seen != nil {
-		c.task.seen.Release()
-	}
-	c.keptMemory.Release()
-	c.request.Body.End()
-	c.intake.close()
-	c.record.End()
 }
 
 // passOn serves a request that is not A2A.
@@ -168,7 +173,7 @@ func passOn(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) erro
 
 // requestLimit is how much of a request is kept.
 func (rl *Relay) requestLimit() int {
-	if rl.retries != nil {
+	if rl.retries() {
 		return rl.maxBuffer
 	}
 	return min(frame.HoldLimit, rl.maxBuffer)

@@ -1,8 +1,10 @@
 package relay
 
 import (
+	"bytes"
 	"context"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -23,15 +25,15 @@ type run struct {
 	attempt attempt.Attempt
 	// sink is the run itself, except in a dry run.
 	sink attempt.Sink
-	// follower, if set, writes the run's response in place of the later handlers.
-	follower *follower
-	cancel   context.CancelFunc
+	// own, if set, writes the run's response in place of the later handlers.
+	own    ownWriter
+	cancel context.CancelFunc
 	// watchdog is nil until a resumable stream has named its task. returned says that the later handlers have.
-	watchdog   *watchdog
-	returned   bool
-	setCookies []string
-	// inspected says that the run's whole task has been read.
-	inspected bool
+	watchdog *watchdog
+	returned bool
+	// keepsRequest says that the request may be needed for another attempt.
+	keepsRequest bool
+	setCookies   []string
 	// expired says that the deadline ended the attempt.
 	expired atomic.Bool
 
@@ -66,11 +68,16 @@ type run struct {
 
 	ending   ending
 	trailers http.Header
-	retryAt  time.Time
-	// kept is the failure of a run that was dropped under recover.
-	kept *a2a.Event
-	// mustTear says that the rest of the response must not reach the caller, which has had its start.
-	mustTear bool
+	// kept is the event of a run that was dropped. drainTime is the most that its response may delay the next by.
+	kept      *a2a.Event
+	drainTime time.Duration
+	// mustAbort says that the rest of the response must not reach the caller, which has had its start.
+	mustAbort bool
+}
+
+// ownWriter writes a run a response of the proxy's own, which then ends as one that was cut does.
+type ownWriter interface {
+	write(ctx context.Context, r *run)
 }
 
 type runState uint8
@@ -84,34 +91,40 @@ const (
 	passing
 	// discarding has given the caller an error of our own, and ignores the rest.
 	discarding
-	// dropped is to be retried, and ignores the rest.
+	// dropped has been set aside or cut, and ignores the rest.
 	dropped
 )
-
-// forNextRun keeps what the caller has been sent, which under recover may be something.
-func (t *taskState) forNextRun() taskState {
-	if t.delivered && t.seen != nil {
-		t.seen.NewRun()
-		return taskState{delivered: true, seen: t.seen, contextID: t.contextID}
-	}
-	if t.seen != nil {
-		t.seen.Release()
-	}
-	return taskState{}
-}
 
 func (c *call) newRun() *run {
 	c.request.Lock()
 	defer c.request.Unlock()
 	r := &c.first
 	if c.reply.Attempts++; c.reply.Attempts > 1 {
-		r, c.task = new(run), c.task.forNextRun()
+		r = new(run)
+		c.task.startNextRun()
 		c.request.Rewind()
 		c.record.Attempt(c.reply.Attempts)
 	}
-	c.keepAlive.silentSince = time.Now()
-	r.call, r.sink, r.number, r.attempt.Header = c, r, c.reply.Attempts, c.responseHeader()
+	r.call, r.sink, r.number, r.drainTime, c.keepAlive.silentSince = c, r, c.reply.Attempts, drainLimit, c.started
+	switch {
+	case c.retrier == nil:
+		r.attempt.Header = c.intake.outerHeader
+	case c.reply.Committed():
+		r.attempt.Header = http.Header{} // What has been sent is not this attempt's.
+	default:
+		r.attempt.Header = c.intake.outerHeader.Clone() // An attempt that is dropped leaves nothing behind.
+	}
+	if r.number > 1 {
+		c.keepAlive.silentSince = time.Now()
+	}
 	return r
+}
+
+// takeOver returns the run in which the proxy itself goes on from this one.
+func (r *run) takeOver(own ownWriter) *run {
+	next := &run{call: r.call, number: r.number, own: own, setCookies: r.setCookies, attempt: attempt.Attempt{Header: http.Header{}, Aborted: true}}
+	next.sink = next
+	return next
 }
 
 // events runs the later handlers, and yields each event of their response.
@@ -119,9 +132,8 @@ func (r *run) events(yield func(*a2a.Event) bool) {
 	c := r.call
 	r.yield = yield
 	defer r.close()
-	defer r.stopWatchdog()
 	ctx, deadline := c.ctx, c.deadline()
-	if c.retries != nil || !deadline.IsZero() || c.relay.patience != 0 && c.request.Isolated() && !c.relay.dryRun {
+	if c.retrier != nil || !deadline.IsZero() || c.relay.patience != 0 && c.request.Isolated() && !c.relay.dryRun {
 		// A context with a deadline would make Caddy count the agent as unhealthy.
 		// This one ends with the request's, and not before: handle_errors may still use it.
 		ctx, r.cancel = context.WithCancel(ctx)
@@ -129,28 +141,49 @@ func (r *run) events(yield func(*a2a.Event) bool) {
 	if !deadline.IsZero() {
 		defer time.AfterFunc(time.Until(deadline), r.expire).Stop()
 	}
-	if c.retries != nil {
-		ctx = c.retries.offerToInner(ctx)
+	if c.retrier != nil {
+		ctx = context.WithValue(ctx, outerRetrierKey{}, c.retrier)
 	}
-	if r.follower != nil {
-		r.follower.follow(ctx)
-	} else {
-		if c.recovery != nil {
-			c.aim(r)
-		}
-		c.releaseRequestIfSpent(r)
-		if own := r.attempt.Own; own != nil && own.IsCallers {
-			c.request.Body.Skip()
-		}
-		r.attempt.AvoidStale = c.retries != nil && !c.a2a.Operation.Repeatable()
-		r.attempt.Run(ctx, &c.request, r.sink)
-		c.finishUpload(r)
+	if r.own != nil {
+		r.own.write(ctx, r)
+	} else if c.retrier == nil || r.prepareRequest() {
+		r.runHandlers(ctx)
 	}
-	r.stopWatchdog()
 
 	c.request.Lock()
 	defer c.request.Unlock()
 	r.ending = r.end()
+}
+
+// prepareRequest is for a call that may be retried. It reports false if the caller has been answered instead.
+func (r *run) prepareRequest() bool {
+	c := r.call
+	c.request.Lock()
+	defer c.request.Unlock()
+	if c.recovery != nil && c.recovery.rewriteRequest(r) != nil {
+		r.state = holding
+		c.reply.BeginWithout(r.attempt.Header)
+		c.deliver(r, new(unknownRun(classify.NotStarted)))
+		return false
+	}
+	r.attempt.AvoidStale = !c.a2a.Operation.Repeatable()
+	r.keepsRequest = c.request.Body.Keeping() == attempt.SoFar || c.retrier.mayRetry(false)
+	return true
+}
+
+func (r *run) runHandlers(ctx context.Context) {
+	c := r.call
+	if !r.keepsRequest {
+		c.request.Body.Release() // It goes as it is sent.
+	}
+	if own := r.attempt.Own; own != nil && own.IsCallers {
+		c.request.Body.Skip()
+	}
+	func() {
+		defer r.stopWatchdog()
+		r.attempt.Run(ctx, &c.request, r.sink)
+	}()
+	c.intake.finishUpload(r)
 }
 
 func (r *run) stopWatchdog() {
@@ -177,9 +210,7 @@ func (r *run) close() {
 	}
 	r.decoder, r.chunks, r.yield = nil, nil, nil
 	r.response.Limits.Memory.Release()
-	if r.kept == nil {
-		r.held.memory.Release()
-	}
+	r.held.memory.Release()
 }
 
 func (r *run) expire() {
@@ -199,20 +230,26 @@ func (r *run) Inform(status int, header http.Header) { r.call.reply.Inform(statu
 func (r *run) Begin(status int, header http.Header) {
 	c, response := r.call, &r.response
 	r.state, *response = holding, c.relay.newResponse(&c.a2a, status, header)
-	if response.PublicID = c.publicID(); r.follower == nil {
+	if c.recovery != nil {
+		response.PublicID, response.PublicContext = c.recovery.publicID, c.recovery.publicContext
+	}
+	if r.own == nil && (c.relay.patience != 0 || c.retrier != nil) {
 		r.setCookies = header["Set-Cookie"]
 	}
-	c.closeIfUnfinished(r.attempt.Header)
-	if c.recognise() {
+	c.intake.closeIfUnfinished(r.attempt.Header)
+	if c.recognize() {
 		response.Format, response.UpstreamStatus = c.a2a.Dialect.FormatOf(status, header), r.attempt.UpstreamStatus(status)
 	}
-	if header["Trailer"] != nil || (c.retries != nil || c.relay.patience != 0) && (response.Format != frame.Document || c.a2a.Operation.Streams()) {
+	if header["Trailer"] != nil || (c.retrier != nil || c.relay.patience != 0) && (response.Format != frame.Document || c.a2a.Operation.Streams()) {
 		r.keepHeader()
 	}
 	if c.relay.patience != 0 && c.task.seen == nil && response.IsStream() {
-		c.task.seen = resume.NewSeen(&c.relay.resuming, c.a2a.Operation.Sends() && !c.a2a.Bound)
+		c.task.seen = resume.NewSeen(&c.relay.resuming, c.isNewSend())
 	}
-	if c.planRetries(r); r.follower != nil {
+	if response.WatchOutput = c.relay.dryRun && c.relay.supervisor != nil; c.retrier != nil {
+		c.retrier.prepare(r)
+	}
+	if r.own != nil {
 		response.Limits.Hold, response.Limits.Max = c.relay.maxBuffer+eventOverhead, c.relay.maxBuffer+eventOverhead // Each event is whole, and counted as part of its task.
 		response.Limits.Memory = memory.Lease{}
 	}
@@ -314,15 +351,23 @@ func (r *run) yieldDecoded() (yielded bool) {
 // keeps its connection usable and Caddy's log quiet.
 const drainLimit = time.Second
 
-// drop gives the attempt up for another, which is due after wait.
-func (r *run) drop(failure *a2a.Event, wait time.Duration) {
-	if r.call.recovery != nil && r.kept == nil {
-		r.keep(failure)
+// drop sets an event aside, and gives up the rest of the response.
+func (r *run) drop(event *a2a.Event) {
+	r.state, r.kept = dropped, new(*event)
+	r.kept.Bytes, r.kept.Failures = bytes.Clone(event.Bytes), slices.Clone(event.Failures)
+	if r.call.recovery != nil {
+		r.call.recovery.keepCookies(r)
 	}
-	if r.state, r.retryAt = dropped, time.Now().Add(wait); r.kept == nil {
-		r.held.bytes = nil
+	r.startTimer(r.drainTime, r.cancel)
+}
+
+// restoreResponse makes an earlier run's the response that the caller gets.
+func (r *run) restoreResponse() {
+	if r.response.Call == nil {
+		r.call.reply.BeginWithout(r.attempt.Header)
+	} else {
+		r.call.reply.Begin(&r.response)
 	}
-	r.startTimer(min(wait, drainLimit), r.cancel)
 }
 
 // startTimer replaces the run's timer. do is called under the request's lock.
@@ -332,25 +377,3 @@ func (r *run) startTimer(after time.Duration, do func()) {
 }
 
 func (r *run) stopTimer() { stopTimer(&r.timer) }
-
-// afterFunc puts a timer in slot, which calls do under the request's lock unless it
-// has been stopped by then. It needs that lock.
-func (c *call) afterFunc(slot **time.Timer, after time.Duration, do func()) {
-	var timer *time.Timer
-	timer = time.AfterFunc(after, func() {
-		c.request.Lock()
-		defer c.request.Unlock()
-		if *slot == timer {
-			*slot = nil
-			do()
-		}
-	})
-	*slot = timer
-}
-
-func stopTimer(slot **time.Timer) {
-	if *slot != nil {
-		(*slot).Stop()
-		*slot = nil
-	}
-}

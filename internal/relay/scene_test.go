@@ -14,11 +14,14 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/caddyserver/certmagic"
 	"github.com/tidwall/gjson"
 	"go.uber.org/zap"
 
 	"github.com/a2a-failure/caddy-a2a-failure/config"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task/files"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task/tasktest"
 )
 
@@ -44,7 +47,22 @@ var (
 )
 
 func newTestRelay(t *testing.T, c config.Config) *Relay {
-	relay, err := New(&c, observe.New(t.Name(), zap.NewNop()), new(Budget), new(tasktest.Storage))
+	return newRelayOn(t, c, new(tasktest.Storage), zap.NewNop())
+}
+
+// newRelayOn returns the relay of a process of its own.
+func newRelayOn(t testing.TB, c config.Config, storage certmagic.Storage, logger *zap.Logger) *Relay {
+	return newRelayIn(t, c, newSurroundings(t, storage, logger))
+}
+
+func newSurroundings(t testing.TB, storage certmagic.Storage, logger *zap.Logger) Surroundings {
+	return Surroundings{
+		Observer: observe.New(t.Name(), logger), Lasting: new(Lasting), Store: files.New(storage), Group: new(recovery.Group), Route: func() string { return "route" },
+	}
+}
+
+func newRelayIn(t testing.TB, c config.Config, around Surroundings) *Relay {
+	relay, err := New(&c, around)
 	if err != nil {
 		t.Fatal(err)
 	}

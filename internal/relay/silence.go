@@ -26,8 +26,10 @@ type keepAlive struct {
 	// lastSent is when the caller last got something. midEvent says that it was only a part.
 	lastSent time.Time
 	midEvent bool
-	// silentSince is when the agent's latest run began or last sent an event. In a wait, it is when that ends.
+	// silentSince is when the agent's latest run began or last sent an event.
 	silentSince time.Time
+	// isWaiting says that the silence is ours, and so has an end.
+	isWaiting bool
 }
 
 // start sends keep-alives until stop.
@@ -35,6 +37,14 @@ func (k *keepAlive) start() {
 	if c := k.call; k.timer == nil && c.reply.TakesKeepAlives() {
 		c.afterFunc(&k.timer, time.Until(cmp.Or(k.lastSent, c.started).Add(keepAliveInterval)), k.send)
 	}
+}
+
+// during starts the keep-alives for a wait between two attempts.
+func (k *keepAlive) during(wait func()) {
+	k.isWaiting = true
+	k.start()
+	wait()
+	k.isWaiting = false
 }
 
 func (k *keepAlive) stop() { stopTimer(&k.timer) }
@@ -55,7 +65,7 @@ func (k *keepAlive) send() {
 	// The timer is not moved for each event, which would cost more than this check.
 	wait := time.Until(k.lastSent.Add(keepAliveInterval))
 	if wait <= 0 {
-		isStuck := time.Since(k.silentSince) > keepAlivePatiences*cmp.Or(c.relay.patience, plainPatience)
+		isStuck := !k.isWaiting && time.Since(k.silentSince) > keepAlivePatiences*cmp.Or(c.relay.patience, plainPatience)
 		if wait, k.lastSent = keepAliveInterval, time.Now(); !k.midEvent && !isStuck {
 			c.reply.KeepAlive()
 		}
@@ -87,7 +97,7 @@ func (w *watchdog) check() {
 	}
 	var ctx context.Context
 	ctx, w.stopGet = context.WithCancel(c.ctx)
-	client, target, stopGet := c.client(), c.currentRun(w.run), w.stopGet
+	client, target, stopGet := c.client(), w.run.target(), w.stopGet
 	w.getting.Go(func() {
 		defer stopGet()
 		answer := client.Get(ctx, target)
@@ -123,7 +133,7 @@ func (r *run) watchSilence(event *a2a.Event) {
 	}
 	c.keepAlive.noteSent(event.Piece)
 	c.keepAlive.start()
-	if r.watchdog == nil && r.cancel != nil && !r.returned && c.mayResume(r) {
+	if r.watchdog == nil && r.cancel != nil && !r.returned && r.mayResume() {
 		r.watchdog = &watchdog{run: r}
 		r.watchdog.arm(c.relay.patience)
 	}

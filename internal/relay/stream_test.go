@@ -51,7 +51,7 @@ func TestATaskIsReadWholeBeforeANewRun(t *testing.T) {
 			gets: list(responds(403, "", "")), want: "failed transient"},
 		{name: "or never comes", config: recoverOn, path: "/message:send", body: trims, runs: list(failed),
 			gets: list(responds(503, "", "")), want: "failed transient"},
-		{name: "an idempotent agent's need not be", config: idempotentOn, path: "/message:send", body: trims, runs: list(failed, completes), want: "completed"},
+		{name: "an idempotent agent's tool call", config: idempotentOn, path: "/message:send", body: trims, runs: list(failed, completes), gets: list(afterTool), want: "completed"},
 		{name: "an error that names no task is seen whole", config: recoverOn, path: "/message:send", body: trims,
 			runs: list(responds(500, "", `{"error":{"code":500,"message":"Rate limit reached"}}`), completes), want: "completed"},
 	})

@@ -15,10 +15,8 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-	"go.uber.org/zap"
 
 	"github.com/a2a-failure/caddy-a2a-failure/config"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 )
 
 // These tests run on synctest's clock, which also fails any that leaves a goroutine behind.
@@ -90,14 +88,11 @@ func responds(status int, retryAfter, body string) execution {
 
 // play makes a streamed send, which is answered by each execution in turn.
 func play(ctx context.Context, t *testing.T, c config.Config, executions ...execution) *timeline {
-	relay, err := New(&c, observe.New("test", zap.NewNop()), new(Budget), nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	relay := newTestRelay(t, c)
 	caller := &timeline{ResponseRecorder: httptest.NewRecorder(), start: time.Now()}
 	r := httptest.NewRequestWithContext(ctx, http.MethodPost, "/message:stream", strings.NewReader(`{"message":{}}`))
 	r = caddyhttp.PrepareRequest(r, caddy.NewReplacer(), caller, new(caddyhttp.Server))
-	err = relay.ServeHTTP(caller, r, caddyhttp.HandlerFunc(func(w http.ResponseWriter, r *http.Request) error {
+	err := relay.ServeHTTP(caller, r, caddyhttp.HandlerFunc(func(w http.ResponseWriter, r *http.Request) error {
 		next := executions[0]
 		executions = executions[1:]
 		return next(w, r)

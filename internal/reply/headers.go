@@ -97,15 +97,13 @@ func (r *Reply) faultHeader(contentType string, fault a2a.Fault) http.Header {
 	return header
 }
 
-// StreamHeader returns the headers for a stream of the proxy's own that takes over from a response.
-func StreamHeader(response *a2a.Response) http.Header {
+// OwnHeader returns the headers for a successful response of the proxy's own that takes over from another.
+func OwnHeader(response *a2a.Response) http.Header {
 	header := maps.Clone(response.Header)
 	httpmsg.BodyReplaced(header)
 	httpmsg.Delete(header, grpcStatusHeaders...)
-	if response.Call.Dialect.Expects(response.Call) == frame.GRPC {
-		header.Set("Content-Type", grpcContentType)
-	} else {
-		header.Set("Content-Type", eventsContentType)
-	}
+	header.Set("Content-Type", contentTypes[response.Call.Dialect.Expects(response.Call)])
 	return header
 }
+
+var contentTypes = map[frame.Format]string{frame.Document: "application/json", frame.Events: eventsContentType, frame.GRPC: grpcContentType}

@@ -153,6 +153,14 @@ func (r *Reply) CloseAfterCut() {
 	}
 }
 
+// CloseWith ends a stream that has begun with a last event of the proxy's own, whatever the latest attempt's response was.
+func (r *Reply) CloseWith(event []byte) {
+	if r.send(event); r.sent == frame.GRPC {
+		r.sendTrailers(okTrailers())
+	}
+	r.state = closed
+}
+
 // LeaveToCaddy gives the attempt's headers to an uncommitted response, which an outer handler will write.
 func (r *Reply) LeaveToCaddy() { httpmsg.Replace(r.w.Header(), r.header) }
 

@@ -157,18 +157,3 @@ func (s *Seen) Missing(task *a2a.Content) (iter.Seq[a2a.Update], error) {
 		}
 	}, nil
 }
-
-// Fingerprint returns a number that changes when a task's status, history or artifacts do.
-func Fingerprint(task *a2a.Content) uint64 {
-	sum := hash(task.StatusKey)
-	for entry := range task.History {
-		sum = combine(sum, keyOf(entry))
-	}
-	for current := range task.Artifacts {
-		sum = combine(sum, hash(current.ID))
-		for part := range current.Parts {
-			sum = combine(sum, hash(part))
-		}
-	}
-	return sum
-}

@@ -1,44 +1,88 @@
 package task
 
-import (
-	"encoding/json"
-	"errors"
-	"fmt"
-	"strconv"
-)
+import "time"
 
-// formatVersion is in every record. Later releases must open the samples in testdata.
-const formatVersion = 2
+// Record is what is known of a task's runs. A task with none is its own first run, which is running.
+type Record struct {
+	// PublicID is the id that the caller knows, and CurrentID the agent's for the current run.
+	PublicID  string `json:"public_id"`
+	CurrentID string `json:"current_id"`
+	// PublicContext and CurrentContext are the same for the task's context.
+	PublicContext  string `json:"public_context,omitempty"`
+	CurrentContext string `json:"current_context,omitempty"`
+	// MessageID tells the task from a later one to which the agent gives the same id.
+	MessageID string `json:"message_id,omitempty"`
+	// Upstream took the current run.
+	Upstream string `json:"upstream,omitempty"`
 
-// ErrUnreadable reports a record that is damaged, of an unknown version, for
-// another task, or sealed with another secret.
-var ErrUnreadable = errors.New("unreadable record")
+	// Run numbers the current run, from 0 for the one whose id is public. Latest
+	// numbers the last that was claimed, which may not have named a task.
+	Run    int `json:"run,omitempty"`
+	Latest int `json:"latest,omitempty"`
 
-var (
-	errDamaged        = fmt.Errorf("%w: it is damaged", ErrUnreadable)
-	errUnknownVersion = fmt.Errorf("%w: its format version is unknown", ErrUnreadable)
-	errOtherTask      = fmt.Errorf("%w: it is for another task", ErrUnreadable)
-	errOtherSecret    = fmt.Errorf("%w: it is damaged, or sealed with another secret", ErrUnreadable)
-)
+	Tally
+	Phase  Phase  `json:"phase"`
+	Ending Ending `json:"ending,omitempty"`
+	// Due depends on Phase.
+	Due time.Time `json:"due,omitzero"`
+	// Claimant identifies the call that started the latest run.
+	Claimant string `json:"claimant,omitempty"`
 
-// decodeRecord reads the version first, since another version may give a field
-// another type. It drops the JSON errors, which can quote the record.
-func decodeRecord[Record aliasRecord | sendRecord](data []byte) (record Record, err error) {
-	var head struct {
-		Version json.RawMessage `json:"version"`
-	}
-	switch {
-	case json.Unmarshal(data, &head) != nil || head.Version == nil:
-		return record, errDamaged
-	case string(head.Version) != "1" && string(head.Version) != strconv.Itoa(formatVersion):
-		return record, errUnknownVersion
-	case json.Unmarshal(data, &record) != nil:
-		return record, errDamaged
-	}
-	return record, nil
+	// Stopper identifies a cancel or the like that is on its way to the agent. Unless
+	// the agent has refused it by StopBy, it ends the recovery.
+	Stopper string    `json:"stopper,omitempty"`
+	StopBy  time.Time `json:"stop_by,omitzero"`
+
+	// The [Ledger] sets these. Updated is zero if the record is not stored.
+	Updated time.Time `json:"updated"`
+	Expires time.Time `json:"expires,omitzero"`
 }
 
-// unreadable reports a record that could not be decoded.
-func (a *access) unreadable(key string, err error) error {
-	return a.store.fault(a.caller, opDecode, fmt.Errorf("%s: %w", key, err))
+// Tally is how much of its limits a send has used.
+type Tally struct {
+	// Attempts counts the times that it was sent, and Accepted those that may have started the agent and have failed.
+	Attempts int           `json:"attempts"`
+	Accepted int           `json:"accepted,omitempty"`
+	Waited   time.Duration `json:"waited_ns,omitempty"`
+	// Deadline, unless zero, is when the operator or the caller gives the task up.
+	Deadline time.Time `json:"deadline,omitzero"`
 }
+
+// NewRecord returns the record of a task that has none.
+func NewRecord(publicID string) Record {
+	return Record{PublicID: publicID, CurrentID: publicID, Phase: Running}
+}
+
+// IsStored reports whether the record has come from a store.
+func (r Record) IsStored() bool { return !r.Updated.IsZero() }
+
+// Phase is where a task's latest attempt stands.
+type Phase string
+
+const (
+	// Running says that CurrentID is the latest run, and is not known to have failed.
+	Running Phase = "running"
+	// Inspecting says that the run failed at Due, and that its whole task has yet to be read.
+	Inspecting Phase = "inspecting"
+	// Waiting says that the run failed, and the next is due at Due.
+	Waiting Phase = "waiting"
+	// Starting says that a run is being sent. Its claimant renews Due until the agent has answered.
+	Starting Phase = "starting"
+)
+
+// Ending is why a task is not run again. It is empty until the recovery ends.
+type Ending string
+
+const (
+	// Stopped allows no further run, and leaves the current one to end as it will.
+	Stopped Ending = "stopped"
+	// Failed says that the current run's failure is final.
+	Failed Ending = "failed"
+	// Canceled says that the task was canceled while it awaited a new run.
+	Canceled Ending = "canceled"
+	// Lost says that a new run may have started, and that its id is unknown.
+	Lost Ending = "lost"
+)
+
+// IsFinal reports whether what callers are shown can no longer change.
+func (e Ending) IsFinal() bool { return e != "" && e != Stopped }

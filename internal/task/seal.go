@@ -11,14 +11,6 @@ import (
 	"time"
 )
 
-type sendRecord struct {
-	Version int `json:"version"`
-	// Saved lets a sweep delete the record without the secret.
-	Saved time.Time `json:"saved"`
-	// Sealed is a nonce, and then the encryption of a sendHead, a newline and the body.
-	Sealed []byte `json:"sealed"`
-}
-
 // sendHead has bytes where HTTP allows text that is not UTF-8, which a JSON string would alter.
 type sendHead struct {
 	Saved    time.Time           `json:"saved"`
@@ -26,9 +18,10 @@ type sendHead struct {
 	Host     []byte              `json:"host"`
 	URL      []byte              `json:"url"`
 	Header   map[string][][]byte `json:"header"`
-	Attempts int                 `json:"attempts"`
 	Sender   []byte              `json:"sender,omitempty"`
+	Route    string              `json:"route,omitempty"`
 	Upstream string              `json:"upstream,omitempty"`
+	Tally
 }
 
 func newSealer(secret string) (cipher.AEAD, error) {
@@ -43,9 +36,9 @@ func newSealer(secret string) (cipher.AEAD, error) {
 	return cipher.NewGCMWithRandomNonce(block)
 }
 
-// seal binds the record to its storage key, so that it cannot be moved to another task.
-func seal(sealer cipher.AEAD, key string, send Send, now time.Time) ([]byte, error) {
-	head := sendHead{now, send.Method, []byte(send.Host), []byte(send.URL), map[string][][]byte{}, send.Attempts, send.Sender, send.Upstream}
+// seal binds the send to its key, so that it cannot be moved to another task.
+func seal(sealer cipher.AEAD, key Key, send Send) ([]byte, error) {
+	head := sendHead{send.Saved, send.Method, []byte(send.Host), []byte(send.URL), map[string][][]byte{}, send.Sender, send.Route, send.Upstream, send.Tally}
 	for name, values := range send.Header {
 		head.Header[name] = nil
 		for _, value := range values {
@@ -57,37 +50,29 @@ func seal(sealer cipher.AEAD, key string, send Send, now time.Time) ([]byte, err
 		return nil, err
 	}
 	plain = append(append(plain, '\n'), send.Body...)
-	return json.Marshal(sendRecord{formatVersion, now, sealer.Seal(nil, nil, plain, []byte(key))}) //nolint:gosec // This AEAD draws a random nonce itself.
+	return json.Marshal(storedSend{formatVersion, send.Saved, sealer.Seal(nil, nil, plain, []byte(key.Path()))}) //nolint:gosec // This AEAD draws a random nonce itself.
 }
 
-func unseal(sealer cipher.AEAD, key string, data []byte) (send *Send, saved time.Time, err error) {
-	record, err := decodeSend(data)
+func unseal(sealer cipher.AEAD, key Key, data []byte) (*Send, error) {
+	stored, err := decodeSend(data)
 	if err != nil {
-		return nil, saved, err
+		return nil, err
 	}
-	plain, err := sealer.Open(nil, nil, record.Sealed, []byte(key))
+	plain, err := sealer.Open(nil, nil, stored.Sealed, []byte(key.Path()))
 	if err != nil {
-		return nil, saved, errOtherSecret
+		return nil, errOtherSecret
 	}
 	var head sendHead
 	line, body, found := bytes.Cut(plain, []byte{'\n'})
 	if !found || json.Unmarshal(line, &head) != nil {
-		return nil, saved, errDamaged
+		return nil, ErrDamaged
 	}
-	send = &Send{head.Method, string(head.Host), string(head.URL), http.Header{}, body, head.Attempts, head.Sender, head.Upstream}
+	send := &Send{head.Method, string(head.Host), string(head.URL), http.Header{}, body, head.Sender, head.Route, head.Upstream, head.Tally, head.Saved}
 	for name, values := range head.Header {
 		send.Header[name] = nil
 		for _, value := range values {
 			send.Header[name] = append(send.Header[name], string(value))
 		}
 	}
-	return send, head.Saved, nil
-}
-
-func decodeSend(data []byte) (sendRecord, error) {
-	record, err := decodeRecord[sendRecord](data)
-	if err == nil && (record.Saved.IsZero() || len(record.Sealed) == 0) {
-		err = errDamaged
-	}
-	return record, err
+	return send, nil
 }

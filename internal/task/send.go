@@ -1,6 +1,7 @@
 package task
 
 import (
+	"bytes"
 	"context"
 	"net/http"
 	"time"
@@ -13,75 +14,121 @@ type Send struct {
 	Method, Host, URL string
 	Header            http.Header
 	Body              []byte
-	// Attempts is the number of runs that the send had had when it was saved.
-	Attempts int
 	// Sender is who made it, as package attempt encodes that. Format 1 has none.
 	Sender []byte
+	// Route identifies the directive that took it, among those of its name.
+	Route string
 	// Upstream took the run that the caller was told of.
 	Upstream string
+	// Tally is as of that run, and Saved is about when it began.
+	Tally Tally
+	Saved time.Time
 }
 
-// Save keeps a copy of send for an hour, and says where: "storage" if there is a secret
-// and the storage takes it, or else "memory", or "" if it does not fit there.
-func (s *Store) Save(ctx context.Context, publicID string, send Send) (where string) {
-	key := s.sendKey(publicID)
-	if s.sealer != nil && s.storeSend(ctx, key, send) == nil {
-		s.options.Memory.forget(key)
-		return "storage"
+// Place is where a send is kept. Its value is a metric label.
+type Place string
+
+// The places.
+const (
+	InStorage Place = "storage"
+	InMemory  Place = "memory"
+	Nowhere   Place = "nowhere"
+)
+
+// Save keeps a copy of send for an hour: in the store if there is a secret and the store takes it, or else in memory if it fits.
+func (l *Ledger) Save(ctx context.Context, publicID string, send Send) Place {
+	u, key := l.begin(ctx, QuickLimit), KeyOf(l.Name, Sends, publicID)
+	defer u.cancel()
+	send.Saved = time.Now().UTC()
+	if l.sealer != nil && u.storeSend(key, send) {
+		return InStorage
 	}
-	if s.options.Memory.put(key, send, s.options.Pool) {
-		return "memory"
+	evicted, fits := l.Memory.add(&indexed{key: key, send: send.clone(), size: len(key.Digest) + send.size()}, l.Pool)
+	for range evicted {
+		l.OnEviction(InMemory)
 	}
-	return ""
+	if !fits {
+		return Nowhere
+	}
+	return InMemory
 }
 
-func (s *Store) storeSend(ctx context.Context, key string, send Send) error {
-	data, err := seal(s.sealer, key, send, time.Now().UTC())
+func (u use) storeSend(key Key, send Send) (stored bool) {
+	data, err := seal(u.sealer, key, send)
+	if u.fault("store", err) != nil {
+		return false
+	}
+	// An unreadable send may belong to a later release, or to a replica with another secret.
+	_, old, err := u.send(key)
 	if err != nil {
-		return s.fault(ctx, opStore, err)
+		return false
 	}
-	a := s.open(ctx, callLimit)
-	defer a.close()
-	// An unreadable record may belong to a later release, or to a replica with another secret.
-	if _, err := a.loadSend(key); err != nil {
-		return err
+	evicted, fits := u.Memory.add(&indexed{key: key, size: len(data)}, u.Pool)
+	for _, key := range evicted {
+		// It is gone already if another replica has seen its task end. After a fault, a sweep deletes it.
+		if existed, _ := u.delete(key); existed {
+			u.OnEviction(InStorage)
+		}
 	}
-	return a.put(key, data)
+	if fits {
+		stored, _ = u.swap(key, old, Item{data, send.Saved.Add(sendLifetime)}) // The fault has been reported.
+	}
+	return stored
 }
 
 // Saved returns a copy of a task's send, or nil if there is none or it is over an hour old.
-func (s *Store) Saved(ctx context.Context, publicID string) (*Send, error) {
-	key := s.sendKey(publicID)
-	if send := s.options.Memory.get(key); send != nil || s.sealer == nil {
+func (l *Ledger) Saved(ctx context.Context, publicID string) (*Send, error) {
+	key := KeyOf(l.Name, Sends, publicID)
+	if send := l.Memory.get(key); send != nil || l.sealer == nil {
 		return send, nil
 	}
-	a := s.open(ctx, callLimit)
-	defer a.close()
-	return a.loadSend(key)
+	u := l.begin(ctx, QuickLimit)
+	defer u.cancel()
+	send, _, err := u.send(key)
+	return send, err
 }
 
-func (a *access) loadSend(key string) (*Send, error) {
-	data, found, err := a.load(key)
-	if !found {
-		return nil, err
+func (u use) send(key Key) (send *Send, data []byte, err error) {
+	if data, err = u.get(key); data == nil {
+		return nil, nil, err
 	}
-	send, saved, err := unseal(a.store.sealer, key, data)
-	if err != nil {
-		return nil, a.unreadable(key, err)
+	if send, err = unseal(u.sealer, key, data); err != nil {
+		return nil, nil, u.unreadable(key, err)
 	}
-	if expired(saved, sendLifetime) {
-		return nil, nil
+	if time.Since(send.Saved) > sendLifetime {
+		send = nil
 	}
-	return send, nil
+	return send, data, nil
 }
 
 // Forget deletes a task's send, if there is one.
-func (s *Store) Forget(ctx context.Context, publicID string) {
-	key := s.sendKey(publicID)
-	s.options.Memory.forget(key)
-	if s.sealer != nil {
-		a := s.open(ctx, callLimit)
-		defer a.close()
-		_ = a.delete(key) // The fault has been reported, and a sweep deletes the record later.
+func (l *Ledger) Forget(ctx context.Context, publicID string) {
+	key := KeyOf(l.Name, Sends, publicID)
+	if l.Memory.forget(key); l.sealer != nil {
+		u := l.begin(ctx, QuickLimit)
+		defer u.cancel()
+		_, _ = u.delete(key) // The fault has been reported, and a sweep deletes the send later.
 	}
+}
+
+func (s Send) clone() *Send {
+	s.Header, s.Body = s.Header.Clone(), bytes.Clone(s.Body)
+	return &s
+}
+
+// These estimate what the structures around a send's bytes take.
+const (
+	sendOverhead   = 512
+	headerOverhead = 64
+)
+
+func (s Send) size() int {
+	size := sendOverhead + len(s.Method) + len(s.Host) + len(s.URL) + len(s.Body) + len(s.Sender)
+	for name, values := range s.Header {
+		size += len(name)
+		for _, value := range values {
+			size += headerOverhead + len(value)
+		}
+	}
+	return size
 }

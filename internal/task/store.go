@@ -1,88 +1,82 @@
-// Package task keeps what a recovered task needs between calls: the alias from
-// the id that its caller knows to its latest run, and the send that started it.
-//
-// The state is in a [certmagic.Storage], which may fail, or hang and ignore its
-// context. No call waits long for it, so a write that was given up on may still
-// take effect.
+// Package task keeps what a task needs between calls: its record, the send that started it,
+// and the alias of its context. It changes none of them on its own; that is for package recovery.
 package task
 
 import (
 	"context"
-	"crypto/cipher"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"net/url"
 	"strings"
 	"time"
-
-	"github.com/caddyserver/certmagic"
-
-	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 )
 
-// Options configures a [Store].
-type Options struct {
-	Storage certmagic.Storage
-	// Name separates the records of directives that share a storage. Secret seals
-	// saved sends; without one they stay in Memory.
-	Name, Secret string
-	// Keep is how long an alias lasts after its last change. Zero is for ever.
-	Keep   time.Duration
-	Memory *Sends
-	// Pool counts the sends in Memory. Nil is no limit.
-	Pool *memory.Pool
-	// OnFault is told of each error once, unless the caller's context has ended.
-	// The operation is load, store, lock, delete, list or decode.
-	OnFault func(operation string, err error)
+// Store holds encoded items for every process that shares it. Each method returns soon after its
+// context ends, even if the storage hangs, so a write that has failed may still take effect.
+type Store interface {
+	// Get returns nil if there is no such item. It may return one that has expired.
+	Get(ctx context.Context, key Key) ([]byte, error)
+	// Swap stores item if the key's value is still old, or if old is nil and there is none.
+	Swap(ctx context.Context, key Key, old []byte, item Item) (swapped bool, err error)
+	Delete(ctx context.Context, key Key) (existed bool, err error)
+	// Sample returns the values of up to limit items of one kind.
+	Sample(ctx context.Context, name string, kind Kind, limit int) ([][]byte, error)
+	// Sweep deletes a name's expired items. keep is the lifetime of a record that states none.
+	Sweep(ctx context.Context, name string, keep time.Duration) error
 }
 
-// Store holds one directive's aliases and saved sends. It is safe for concurrent use.
-type Store struct {
-	options           Options
-	aliasDir, sendDir string
-	// sealer is nil without a secret.
-	sealer cipher.AEAD
-	// slots has an element for each goroutine that is calling the storage.
-	slots chan struct{}
-	queue keyQueue
+// ErrLock is wrapped by the error of a store that could not lock an item.
+var ErrLock = errors.New("could not lock")
+
+// Item is an encoded record, send or context alias.
+type Item struct {
+	Value   []byte
+	Expires time.Time
 }
 
-// NewStore returns a Store. It does not touch the storage.
-func NewStore(options Options) *Store {
-	if options.Memory == nil {
-		options.Memory = new(Sends)
-	}
-	root := "a2a_failure/" + pathSegment(options.Name)
-	s := &Store{options: options, aliasDir: root + "/aliases", sendDir: root + "/sends", slots: make(chan struct{}, maxInFlight)}
-	if options.Secret != "" {
-		var err error
-		if s.sealer, err = newSealer(options.Secret); err != nil {
-			_ = s.fault(context.Background(), opStore, err)
-		}
-	}
-	return s
+// Kind says what an item is.
+type Kind string
+
+// The kinds, by the names of their directories.
+const (
+	Records  Kind = "aliases"
+	Sends    Kind = "sends"
+	Contexts Kind = "contexts"
+)
+
+// Kinds lists them.
+func Kinds() []Kind { return []Kind{Records, Sends, Contexts} }
+
+// Key names an item.
+type Key struct {
+	// Name is the directive's.
+	Name string
+	Kind Kind
+	// Digest is that of the id which the caller knows.
+	Digest string
 }
 
-func (s *Store) aliasKey(publicID string) string { return s.aliasDir + "/" + digest(publicID) }
-func (s *Store) sendKey(publicID string) string  { return s.sendDir + "/" + digest(publicID) }
+// KeyOf returns the key for an id, which may be any text.
+func KeyOf(name string, kind Kind, id string) Key { return Key{name, kind, Digest(id)} }
 
-func digest(text string) string {
+// Digest returns a text's SHA-256 in hexadecimal.
+func Digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:])
 }
 
-// fault reports err, and returns it.
-func (s *Store) fault(ctx context.Context, operation string, err error) error {
-	if ctx.Err() == nil && s.options.OnFault != nil {
-		s.options.OnFault(operation, err)
+// Root is the directory of all items in a Caddy storage.
+const Root = "a2a_failure"
+
+// Dir returns the directory of a name's items of one kind in a Caddy storage.
+func Dir(name string, kind Kind) string {
+	segment := url.QueryEscape(name)
+	if name == "." || name == ".." {
+		segment = strings.Repeat("%2E", len(name))
 	}
-	return err
+	return Root + "/" + segment + "/" + string(kind)
 }
 
-// pathSegment keeps a name, which may be any text, from leaving its directory.
-func pathSegment(name string) string {
-	if name == "." || name == ".." {
-		return strings.Repeat("%2E", len(name))
-	}
-	return url.QueryEscape(name)
-}
+// Path returns the key in a Caddy storage. A sealed send is bound to it in every store.
+func (k Key) Path() string { return Dir(k.Name, k.Kind) + "/" + k.Digest }

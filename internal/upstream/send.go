@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"net/url"
@@ -81,10 +80,10 @@ func (c *Client) Load(saved *task.Send) (*Resend, error) {
 	return resend, err
 }
 
-// Send makes the send, with its ids changed as by [a2a.Dialect.Retarget]. An error means that nothing was sent.
-func (r *Resend) Send(ids map[string]string, contextID string, limit time.Duration) (*Answer, error) {
+// Prepare returns the function that makes the send, with these changes. An error from either means that nothing was sent.
+func (r *Resend) Prepare(changes a2a.Retargeting, limit time.Duration) (send func() (*Answer, error), err error) {
 	saved := r.saved
-	request, err := r.Call.Dialect.Retarget(&r.Call, a2a.OwnRequest{Method: saved.Method, URL: r.target, Body: saved.Body}, saved.Header, a2a.Retargeting{TaskIDs: ids})
+	request, err := r.Call.Dialect.Retarget(&r.Call, a2a.OwnRequest{Method: saved.Method, URL: r.target, Body: saved.Body}, saved.Header, changes)
 	if err != nil {
 		return nil, err
 	}
@@ -92,15 +91,14 @@ func (r *Resend) Send(ids map[string]string, contextID string, limit time.Durati
 	if err != nil {
 		return nil, err
 	}
-	defer restored.Close()
-	ctx, cancel := context.WithCancel(restored.Context())
-	defer cancel()
-	defer time.AfterFunc(limit, cancel).Stop()
-
-	sink, try := r.client.newCollector(&r.Call), &attempt.Attempt{Header: http.Header{}, AvoidStale: true}
-	if err := restored.Run(ctx, try, sink); err != nil {
-		sink.response.Limits.Memory.Release()
-		return nil, err
-	}
-	return sink.answer(ctx, try), nil
+	return func() (*Answer, error) {
+		defer restored.Close()
+		defer time.AfterFunc(limit, restored.Close).Stop()
+		sink, try := r.client.newCollector(&r.Call), &attempt.Attempt{Header: http.Header{}, AvoidStale: true}
+		if err := restored.Run(try, sink); err != nil {
+			sink.response.Limits.Memory.Release()
+			return nil, err
+		}
+		return sink.answer(restored.Context(), try), nil
+	}, nil
 }

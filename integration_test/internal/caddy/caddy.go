@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 )
 
 // Process is a running Caddy.
@@ -105,6 +106,19 @@ func (p *Process) Stop() {
 		_ = p.cmd.Wait()
 		_ = os.RemoveAll(p.home)
 	})
+}
+
+// Exit asks the process to exit, and waits until it has.
+func (p *Process) Exit(ctx context.Context) error {
+	if err := p.cmd.Process.Signal(syscall.SIGTERM); err != nil {
+		return err
+	}
+	select {
+	case <-p.Log.ended:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // Reload loads a Caddyfile, even if it is the running one.

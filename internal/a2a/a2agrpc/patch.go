@@ -37,6 +37,9 @@ func (Dialect) Patch(response *a2a.Response, raw []byte, patch a2a.Patch) ([]byt
 	if failureID := p.message.Get(messageID); len(failureID) > 0 {
 		task = task.WithoutIf(taskHistory, func(entry protoedit.Message) bool { return bytes.Equal(entry.Get(messageID), failureID) })
 	}
+	if patch.DropsWork {
+		task = task.Without(taskArtifacts).WithoutIf(taskHistory, func(entry protoedit.Message) bool { return entry.Varint(messageRole) != roleUser })
+	}
 	return frame.GRPCFrame(rewritten(task, taskMetadata, func(metadata protoedit.Message) protoedit.Message {
 		return metadata.WithoutIf(structFields, func(entry protoedit.Message) bool { return a2a.NamesFailure(string(entry.Get(mapKey))) })
 	})), nil

@@ -103,7 +103,7 @@ func requestsAbout(id string, context protoedit.Message) []shape {
 		{a2a.V03, "ListTaskPushNotificationConfig", text(1, name)},
 		{a2a.V03, "CreateTaskPushNotificationConfig", join(text(1, name), text(2, "run"), protoField(3, config))},
 		{a2a.V10, "SendMessage", join(tenant, protoField(2, message), protoField(3, protoField(2, text(3, id))))},
-		{a2a.V10, "SendStreamingMessage", join(tenant, protoField(2, text(2, "own"), text(3, id), text(8, id), text(8, "other")))},
+		{a2a.V10, "SendStreamingMessage", join(tenant, protoField(2, context, text(3, id), text(8, id), text(8, "other")))},
 		{a2a.V10, "GetTask", join(tenant, text(2, id))},
 		{a2a.V10, "CancelTask", join(tenant, text(2, id))},
 		{a2a.V10, "GetTaskPushNotificationConfig", join(tenant, text(2, id), text(3, "run"))},

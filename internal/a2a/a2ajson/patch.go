@@ -36,8 +36,12 @@ func (b Binding) Patch(response *a2a.Response, message []byte, patch a2a.Patch) 
 		case "history":
 			cause := errorEntry(value)
 			edits = append(edits, value.Remove(func(_ string, entry jsonscan.Value) bool {
-				return failureID != "" && messageID(entry) == failureID || hadNoMessage && cause.Exists() && entry.Offset() == cause.Offset()
+				return patch.DropsWork && !readMessage(entry).FromUser || failureID != "" && messageID(entry) == failureID || hadNoMessage && cause.Exists() && entry.Offset() == cause.Offset()
 			})...)
+		case "artifacts":
+			if patch.DropsWork {
+				edits = append(edits, value.Replace("[]"))
+			}
 		case "metadata":
 			edits = append(edits, value.Remove(func(key string, _ jsonscan.Value) bool { return a2a.NamesFailure(key) })...)
 		}

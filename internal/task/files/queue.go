@@ -1,4 +1,4 @@
-package task
+package files
 
 import "sync"
 

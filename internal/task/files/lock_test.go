@@ -1,4 +1,4 @@
-package task
+package files
 
 import (
 	"os"
@@ -8,14 +8,16 @@ import (
 	"time"
 
 	"github.com/caddyserver/certmagic"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 )
 
 // plantLock leaves a lock file as another process would, and returns its path.
 func plantLock(t *testing.T, content string) (*Store, string) {
 	t.Helper()
 	storage := &certmagic.FileStorage{Path: t.TempDir()}
-	s := NewStore(Options{Storage: storage, Name: "test"})
-	path := filepath.Join(storage.Path, "locks", "a2a_failure_"+digest(s.aliasKey(id))+".lock")
+	s := New(storage)
+	path := filepath.Join(storage.Path, "locks", "a2a_failure_"+task.Digest(key.Path())+".lock")
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		t.Fatal(err)
 	}
@@ -35,8 +37,8 @@ func TestAFileLockIsTakenSoonAfterItsRelease(t *testing.T) {
 		s, path := plantLock(t, `{"updated":"`+start.Format(time.RFC3339)+`"}`)
 		const heldFor = 95 * time.Millisecond
 		time.AfterFunc(heldFor, func() { _ = os.Remove(path) })
-		_, err := s.Update(t.Context(), id, count)
-		if waited := time.Since(start); err != nil || waited < heldFor || waited > heldFor+fileLockPoll {
+		_, err := swap(t, s, time.Second)
+		if waited := time.Since(start); err != nil || waited < heldFor || waited > heldFor+lockPoll {
 			t.Errorf("got %v after %v", err, waited)
 		}
 	})
@@ -46,11 +48,11 @@ func TestAnEmptyLockFileIsCleared(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		defer outlastLockRefresh()
 		s, _ := plantLock(t, "")
-		if _, err := s.Update(t.Context(), id, count); err == nil {
+		if _, err := swap(t, s, 1500*time.Millisecond); err == nil {
 			t.Fatal("the lock was not in the way")
 		}
 		time.Sleep(emptyLockLimit)
-		if got, err := s.Update(t.Context(), id, count); err != nil || got.Attempts != 1 {
+		if got, err := swap(t, s, time.Second); err != nil || !got {
 			t.Errorf("got %+v, %v", got, err)
 		}
 	})

@@ -1,0 +1,99 @@
+package recovery
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+)
+
+// Group is what the directives of one name share in a process, as they share their records. It lasts over reloads,
+// wherever the directives move in the configuration. The zero value is ready, and it is safe for concurrent use.
+type Group struct {
+	// Sends are those that this process has saved.
+	Sends task.SendIndex
+	// streams has the upstream of each task whose own stream is open, by its public id.
+	streams sync.Map
+	// claims counts the runs that are being started.
+	claims atomic.Int64
+	// attempts is the most that a member allows, or 0 if none is left.
+	attempts atomic.Int64
+
+	mu      sync.Mutex
+	members []*Supervisor
+}
+
+// Join adds a directive of a configuration that is being loaded.
+func (g *Group) Join(s *Supervisor) { g.change(func() { g.members = append(g.members, s) }) }
+
+// Leave removes one. Its open calls go on, but make no more attempts than the members that are left allow.
+func (g *Group) Leave(s *Supervisor) {
+	g.change(func() { g.members = slices.DeleteFunc(g.members, func(member *Supervisor) bool { return member == s }) })
+}
+
+func (g *Group) change(edit func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	edit()
+	most := 0
+	for _, member := range g.members {
+		most = max(most, member.Policy.Attempts)
+	}
+	g.attempts.Store(int64(most))
+}
+
+func (g *Group) maxAttempts() int { return int(g.attempts.Load()) }
+
+// isSameDirective reports whether a send that one directive took may be made through another's later handlers.
+func (g *Group) isSameDirective(sent string, reader func() string) bool {
+	g.mu.Lock()
+	isAlone := len(g.members) <= 1
+	g.mu.Unlock()
+	return isAlone || sent == "" || sent == reader()
+}
+
+// SweepRegularly removes expired items after a few minutes and then about hourly, until ctx ends.
+func (g *Group) SweepRegularly(ctx context.Context) {
+	// Chance keeps replicas from sweeping together.
+	for pause := 2*time.Minute + rand.N(3*time.Minute); ; pause = 50*time.Minute + rand.N(20*time.Minute) { //nolint:gosec // It keeps no secret.
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+			g.sweep(ctx)
+		}
+	}
+}
+
+func (g *Group) sweep(ctx context.Context) {
+	g.Sends.DropBefore(time.Now())
+	g.mu.Lock()
+	members := slices.Clone(g.members)
+	g.mu.Unlock()
+	// A record of format 1 does not say which of the members wrote it.
+	var keep time.Duration
+	for _, member := range members {
+		keep = max(keep, member.Ledger.Keep)
+	}
+	swept := map[task.Store]bool{}
+	for _, member := range members {
+		if ledger := member.Ledger; !swept[ledger.Store] {
+			swept[ledger.Store] = true
+			if err := ledger.Store.Sweep(ctx, ledger.Name, keep); err != nil && ctx.Err() == nil {
+				ledger.OnFault("list", err)
+			}
+		}
+	}
+}
+
+// Close frees the saved sends, once no member is left. It waits up to limit for the runs that are being started to be recorded.
+func (g *Group) Close(limit time.Duration) {
+	g.Sends.DropBefore(time.Now().AddDate(1, 0, 0))
+	for giveUp := time.Now().Add(limit); g.claims.Load() > 0 && time.Now().Before(giveUp); {
+		time.Sleep(gatePause)
+	}
+}

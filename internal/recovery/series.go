@@ -1,0 +1,210 @@
+package recovery
+
+import (
+	"context"
+	"time"
+
+	"github.com/a2a-failure/caddy-a2a-failure/classify"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+	"github.com/a2a-failure/caddy-a2a-failure/retry"
+)
+
+// Series is the attempts that one call makes itself. Its record is stored only once the caller
+// knows the task's id. Without recover that never happens, and no method but Await blocks.
+type Series struct {
+	handle
+	origin Origin
+	// failure is the latest attempt's.
+	failure Event
+	// began is when the latest attempt did, and ticket what let it. A first attempt has none.
+	began  time.Time
+	ticket *Ticket
+	// isJudged says that the gate has been told how the attempt went.
+	isJudged bool
+	// claim is set from the start of a stream's new run until its fate is stored. hasFate says that it has been told.
+	claim   *claim
+	hasFate bool
+	// mayBeStored says that a write of the record has been tried.
+	mayBeStored bool
+	isFinished  bool
+}
+
+// Begin starts the series of a call that began at started.
+func (s *Series) Begin(supervisor *Supervisor, reporter Reporter, started time.Time) {
+	s.Supervisor, s.reporter, s.record, s.began = supervisor, reporter, task.NewRecord(""), started
+}
+
+// Describe says what the call is, which may be known only once its first attempt is under way.
+func (s *Series) Describe(origin Origin) {
+	if s.record.Attempts == 0 && s.record.PublicID == "" {
+		s.origin, s.isRead = origin, origin.Kind == retry.Read
+		s.origin.Tally.Attempts = 1
+	}
+}
+
+// Tally is what the call has used of its limits.
+func (s *Series) Tally() task.Tally {
+	if s.record.Attempts == 0 {
+		return s.origin.Tally
+	}
+	return s.record.Tally
+}
+
+// HasAttemptsLeft reports whether the current attempt may not be the last.
+func (s *Series) HasAttemptsLeft() bool { return s.Tally().Attempts < s.policy().Attempts }
+
+// PublicID is the task id that the caller knows, or "".
+func (s *Series) PublicID() string { return s.record.PublicID }
+
+// IsStored reports whether Fail may use the store.
+func (s *Series) IsStored() bool { return s.mayBeStored }
+
+// waitsForGate is false where a retry that the budget cannot pay for at once is not made.
+func (s *Series) waitsForGate() bool { return s.Ledger != nil && !s.isRead }
+
+// Publish says that the caller's stream is being given the id of the current run. Nothing is stored yet.
+func (s *Series) Publish(where Location) {
+	s.origin.Tally, s.record = s.Tally(), task.NewRecord(where.TaskID)
+	if s.Group != nil {
+		s.Group.streams.Store(where.TaskID, where.Upstream)
+	}
+}
+
+// Healthy says that the current attempt has made output, or ended well.
+func (s *Series) Healthy() {
+	if !s.isJudged && s.waitsForGate() {
+		s.isJudged = true
+		s.Gate.Healthy(s.ticket, time.Now())
+	}
+}
+
+// Fail judges the current attempt. Unless the effect is Nothing, call Await once the attempt has ended.
+func (s *Series) Fail(ctx context.Context, where Location, failure Failure) Output {
+	if s.waitsForGate() && failure.Verdict.Class.Retryable() {
+		s.isJudged = true
+		s.Gate.Failed(s.ticket, time.Since(s.began))
+	}
+	if failure.At = time.Now(); s.IsExiting() {
+		failure.Obstacle = retry.Exiting
+	}
+	s.failure = Event{Kind: RunFailed, Run: s.record.Latest, Where: where, Failure: failure, Origin: &s.origin}
+	s.endClaim(ctx)
+	s.roll = s.jitter()
+	e := &s.failure
+	_, out := s.preview(*e)
+	if out.Do == Wait && !s.waitsForGate() && !s.Gate.Spend(failure.At, s.Budget) {
+		e.Failure.Obstacle, out.Do = retry.BudgetSpent, Nothing
+	}
+	if e.Admitted = out.Do == Wait && !s.waitsForGate(); out.Do != Nothing {
+		return out
+	}
+	if s.mayBeStored {
+		if stored, err := s.apply(context.WithoutCancel(ctx), *e, writeLimit); err == nil {
+			return stored
+		}
+	}
+	// With no record, other calls find by themselves that no run follows.
+	s.record, out = s.step(s.record, e)
+	s.report(e, out)
+	return out
+}
+
+// Rehearse is Fail for a dry run. It leaves out the gate, and takes a task that would be read for one that did nothing.
+func (s *Series) Rehearse(where Location, failure Failure) retry.Decision {
+	if failure.Work == retry.UnknownWork {
+		failure.Work = retry.NoWork
+	}
+	_, out := s.preview(Event{Kind: RunFailed, Where: where, Failure: failure, Origin: &s.origin})
+	return out.Decision
+}
+
+// Await waits until the effect is Start, or Nothing. inspect reads the failed run's whole task.
+// It fails if the store has been out of reach for all of max_wait, so that other calls may yet show the task as working.
+func (s *Series) Await(ctx context.Context, inspect func(context.Context) Inspection) (Output, error) {
+	w := waiter{Series: s, event: s.failure, inspect: inspect}
+	w.giveUp = time.Now().Add(s.policy().MaxWait - s.Tally().Waited)
+	if deadline := s.Tally().Deadline; !deadline.IsZero() && deadline.Before(w.giveUp) {
+		w.giveUp = deadline
+	}
+	s.Gate.Forget(s.ticket)
+	s.ticket = nil
+	out, err := w.run(ctx)
+	switch {
+	case out.Do == Start:
+		if s.began, s.isJudged = time.Now(), false; s.ticket != nil {
+			s.Gate.Watch(s.ticket, s.began)
+		}
+		if s.record.IsStored() {
+			s.claim, s.hasFate = s.keepClaim(ctx), false
+		}
+	case s.ticket != nil:
+		s.Gate.Return(s.ticket)
+		s.ticket = nil
+	}
+	return out, err
+}
+
+// Started records the task of a stream's new run. A store that fails holds the stream up for a while, and is tried on after that.
+func (s *Series) Started(ctx context.Context, where Location) {
+	if s.claim != nil && !s.hasFate {
+		s.claim.fate <- Event{Kind: RunStarted, Where: where, Origin: &s.origin}
+		s.hasFate = true
+		s.endClaim(ctx)
+	}
+}
+
+// NeedsTask reports whether Started has yet to be called.
+func (s *Series) NeedsTask() bool { return s.claim != nil && !s.hasFate }
+
+func (s *Series) endClaim(ctx context.Context) {
+	if s.claim == nil {
+		return
+	}
+	if !s.hasFate {
+		close(s.claim.fate)
+		s.claim = nil
+	} else if s.claim.await(ctx, claimLease) {
+		s.record, s.claim = s.claim.record, nil
+	}
+}
+
+// Finish says that the stream's task has ended well, or waits for input. Once it returns, gets show that too.
+func (s *Series) Finish(ctx context.Context) {
+	s.isFinished = true
+	s.endClaim(ctx)
+}
+
+// Close ends the series.
+func (s *Series) Close(ctx context.Context) {
+	if s.ticket != nil {
+		s.Gate.Forget(s.ticket)
+	}
+	if s.record.PublicID == "" || s.Group == nil {
+		return
+	}
+	defer s.Group.streams.Delete(s.record.PublicID)
+	if s.NeedsTask() {
+		s.endClaim(ctx)
+	}
+	// While the claim's fate is still to be stored, the run must not be given up.
+	if s.mayBeStored && s.record.Ending == "" && s.claim == nil {
+		e := Event{Kind: StreamClosed, Run: s.record.Latest}
+		if s.isFinished && s.record.Phase == task.Running {
+			e.Kind = RunFinished
+		}
+		_, _ = s.apply(context.WithoutCancel(ctx), e, writeLimit) // Readers give it up when it is overdue.
+	}
+}
+
+// Inspection is what a failed run's whole task shows.
+type Inspection struct {
+	Work        retry.Work
+	IsContinued bool
+	// RetryAfter is the wait that the agent asks for, if it has not shown the task.
+	RetryAfter time.Duration
+}
+
+func (f *Failure) learn(found Inspection) { f.Work, f.IsContinued = found.Work, found.IsContinued }
+
+// UnknownOutcome is the verdict on a new run whose answer was lost.
+var UnknownOutcome = classify.Verdict{Class: classify.Internal, Source: classify.SourceProxy, Rule: "run-lost", Outcome: classify.Unknown}

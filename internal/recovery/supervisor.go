@@ -1,0 +1,153 @@
+package recovery
+
+import (
+	"context"
+	"crypto/rand"
+	mathrand "math/rand/v2"
+	"time"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+	"github.com/a2a-failure/caddy-a2a-failure/retry"
+)
+
+const (
+	// writeLimit bounds a change to a record for which a caller is kept waiting.
+	writeLimit = 2500 * time.Millisecond
+	// patientLimit bounds one try of a change that is tried until it is stored. It is well inside claimLease.
+	patientLimit = 10 * time.Second
+	// storePause is about how long such a change waits between its tries.
+	storePause = 500 * time.Millisecond
+)
+
+// Supervisor performs the effects of [Step] for one directive.
+type Supervisor struct {
+	// Policy is for sends, and ReadPolicy for other calls.
+	Policy, ReadPolicy retry.Policy
+	Budget             Budget
+	Gate               *Gate
+	// Ledger and Group are nil without recover, and in a dry run.
+	Ledger *task.Ledger
+	Group  *Group
+	// Route identifies the directive among those of its name. It must not be called before the configuration has loaded.
+	Route func() string
+	// Exiting is closed when the process begins to exit.
+	Exiting <-chan struct{}
+	// Jitter returns a number in [0, 1) for a task, or for a call that has none yet. Nil is math/rand.
+	Jitter func(publicID string) float64
+}
+
+// Reporter is told what is decided for one call. It must be safe for concurrent use.
+type Reporter interface {
+	// Decided reports whether the task's attempt of this number is followed by another.
+	Decided(publicID string, attempt int, e *Event, decision retry.Decision)
+	Recovered(result Result)
+	CurrentTask(id string)
+	NotRunAgain(cause error)
+}
+
+// IsExiting reports whether the process has begun to exit.
+func (s *Supervisor) IsExiting() bool {
+	select {
+	case <-s.Exiting:
+		return true
+	default:
+		return false
+	}
+}
+
+// sleep returns early if ctx ends, or the process begins to exit.
+func (s *Supervisor) sleep(ctx context.Context, d time.Duration) {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	case <-s.Exiting:
+	}
+}
+
+// handle is one call's hold on a record. It is for one goroutine at a time.
+type handle struct {
+	*Supervisor
+	reporter Reporter
+	isRead   bool
+	// record is as this call last saw it. One with no PublicID is never stored.
+	record task.Record
+	// token is empty until the call has an event to report.
+	token string
+	// roll is the jitter of the latest failure's wait.
+	roll float64
+}
+
+// policy follows a reload that has lowered the attempts, or taken recover away.
+func (h *handle) policy() retry.Policy {
+	if h.isRead {
+		return h.ReadPolicy
+	}
+	policy := h.Policy
+	if h.Group != nil {
+		policy.Attempts = min(policy.Attempts, h.Group.maxAttempts())
+	}
+	return policy
+}
+
+func (h *handle) jitter() float64 {
+	if h.Jitter != nil {
+		return h.Jitter(h.record.PublicID)
+	}
+	return mathrand.Float64() //nolint:gosec // Jitter keeps no secret.
+}
+
+// about spreads a pause out, so that calls which began together do not stay in step.
+func (h *handle) about(pause time.Duration) time.Duration {
+	return pause/2 + time.Duration(h.jitter()*float64(pause))
+}
+
+func (h *handle) step(record task.Record, e *Event) (task.Record, Output) {
+	if h.token == "" {
+		h.token = rand.Text()
+	}
+	e.By = h.token
+	return Step(record, *e, h.policy(), time.Now(), h.roll)
+}
+
+// preview returns what an event would do to the record as this call last saw it.
+func (h *handle) preview(e Event) (changes bool, out Output) {
+	next, out := h.step(h.record, &e)
+	return next != h.record, out
+}
+
+// apply feeds an event to the stored record, or to the call's own if none is stored.
+func (h *handle) apply(ctx context.Context, e Event, limit time.Duration) (out Output, err error) {
+	if h.record.PublicID == "" || h.Ledger == nil {
+		h.record, out = h.step(h.record, &e)
+		h.report(&e, out)
+		return out, nil
+	}
+	var before task.Record
+	after, err := h.Ledger.Update(ctx, h.record.PublicID, limit, func(stored task.Record) (next task.Record) {
+		before = stored
+		next, out = h.step(stored, &e)
+		return next
+	})
+	if err != nil {
+		return Output{}, err
+	}
+	h.record = after
+	if h.report(&e, out); after.Ending != "" && before.Ending == "" {
+		h.Ledger.Forget(ctx, after.PublicID)
+	}
+	return out, nil
+}
+
+func (h *handle) report(e *Event, out Output) {
+	if r := &h.record; r.PublicID != "" && r.CurrentID != r.PublicID {
+		h.reporter.CurrentTask(r.CurrentID)
+	}
+	if out.Decision.Reason != "" {
+		h.reporter.Decided(h.record.PublicID, h.record.Attempts, e, out.Decision)
+	}
+	if out.Result != "" {
+		h.reporter.Recovered(out.Result)
+	}
+}

@@ -1,0 +1,183 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+	"github.com/a2a-failure/caddy-a2a-failure/retry"
+)
+
+const (
+	// yieldPause is how long a stream's replica has to record its wait, once another has read the failure.
+	yieldPause = time.Second
+	// startWait is how long a stop waits for a new run to name its task.
+	startWait = 10 * time.Second
+)
+
+// ErrUnknownRun means that an answer may be about a run that has been replaced.
+var ErrUnknownRun = errors.New("the task's current run is unknown")
+
+// Task is the task that one call names. Report nothing of it that the agent has not shown that call's caller.
+type Task struct {
+	handle
+	// lookupErr says that the record could not be read, and so names the first run.
+	lookupErr error
+	// isStopping says that this call may have been recorded as a stop.
+	isStopping bool
+}
+
+// Agent is the way to the agent, as the caller of a [Task].
+type Agent interface {
+	// Inspect reads the current run's whole task.
+	Inspect(ctx context.Context) Inspection
+	// Load prepares a saved send. It fails unless the new run can be made as the send's own sender.
+	Load(saved *task.Send) (Resend, error)
+}
+
+// Resend is a saved send that has been loaded.
+type Resend interface {
+	Origin() Origin
+	// Prepare returns the function that makes the run, and that may outlive the caller.
+	// It returns where the run is, or else its failure.
+	Prepare(ctx context.Context, deadline time.Time) (func() (Location, *Failure), error)
+}
+
+// Open looks up the task that a call names.
+func (s *Supervisor) Open(ctx context.Context, publicID string, reporter Reporter) *Task {
+	t := &Task{handle: handle{Supervisor: s, reporter: reporter, record: task.NewRecord(publicID)}}
+	t.Refresh(ctx)
+	return t
+}
+
+// Refresh reads the record again.
+func (t *Task) Refresh(ctx context.Context) {
+	var record task.Record
+	if record, t.lookupErr = t.Ledger.Lookup(ctx, t.record.PublicID); t.lookupErr == nil {
+		t.record = record
+		t.report(nil, Output{})
+	}
+}
+
+// Record returns the record as this call last saw it.
+func (t *Task) Record() task.Record { return t.record }
+
+// Upstream returns the one that took the current run, or "".
+func (t *Task) Upstream(ctx context.Context) string {
+	if t.record.Upstream != "" {
+		return t.record.Upstream
+	}
+	if upstream, isStreamed := t.Group.streams.Load(t.record.PublicID); isStreamed {
+		return upstream.(string)
+	}
+	if saved, _ := t.Ledger.Saved(ctx, t.record.PublicID); saved != nil { // Without it, any upstream's answer counts.
+		return saved.Upstream
+	}
+	return ""
+}
+
+// MayRunAgain reports whether the task is being recovered or could be, as far as this process can tell.
+func (t *Task) MayRunAgain(ctx context.Context) bool {
+	switch r := &t.record; {
+	case r.Ending.IsFinal():
+		return false
+	case r.Ending != "":
+		return r.Phase == task.Starting
+	case r.Attempts > 0, t.hasOpenStream():
+		return true
+	}
+	saved, _ := t.Ledger.Saved(ctx, t.record.PublicID) // Without it, the agent's own answer stands.
+	return saved != nil
+}
+
+func (t *Task) hasOpenStream() bool {
+	_, isStreamed := t.Group.streams.Load(t.record.PublicID)
+	return isStreamed
+}
+
+// Running says that the current run is alive.
+func (t *Task) Running(hasOutput bool) {
+	if t.record.Run > 0 && t.record.Phase == task.Running && t.record.Ending == "" {
+		t.Gate.SeenRunning(t.record.PublicID, hasOutput, time.Now())
+	}
+}
+
+// Finished says that the current run has ended well, or waits for input.
+func (t *Task) Finished(ctx context.Context) {
+	if t.Running(true); t.record.Attempts == 0 || t.record.Ending != "" {
+		t.Ledger.Forget(ctx, t.record.PublicID)
+		return
+	}
+	_, _ = t.apply(ctx, Event{Kind: RunFinished, Run: t.record.Run}, writeLimit) // A healthy answer passes, and the next read tries again.
+}
+
+// Delivered says that a subscriber is about to get output of the current run.
+func (t *Task) Delivered(ctx context.Context) {
+	if t.Running(true); t.MayRunAgain(ctx) {
+		_, _ = t.apply(ctx, Event{Kind: OutputDelivered, Run: t.record.Run}, writeLimit) // A healthy answer passes.
+	}
+}
+
+// Failed says that the current run has failed, takes the task as far as it can go now, and returns what to show.
+// A new run that it starts goes on in the background.
+func (t *Task) Failed(ctx context.Context, where Location, failure Failure, agent Agent) (Show, error) {
+	if t.lookupErr != nil {
+		return lastResort(&failure, t.record, t.lookupErr)
+	}
+	failure.Work, t.roll = retry.UnknownWork, t.jitter()
+	p := poll{Task: t, agent: agent, event: Event{Kind: RunFailed, Run: t.record.Run, Where: where, Failure: failure, StreamIsOpen: t.hasOpenStream()}}
+	before := t.record
+	show, err := p.advance(ctx)
+	if err != nil {
+		return lastResort(&failure, before, err)
+	}
+	return show, nil
+}
+
+// lastResort shows a failure that the store could not record, if no run can have replaced it.
+func lastResort(failure *Failure, record task.Record, cause error) (Show, error) {
+	if failure.isLasting() && record.Phase == task.Running {
+		return ShowFailure, nil
+	}
+	return ShowWorking, errors.Join(ErrUnknownRun, cause)
+}
+
+// AskStop records a cancel or the like before it goes to the agent, so that no run starts meanwhile.
+// If one is starting, it waits for that, and fails if the call would still miss it.
+func (t *Task) AskStop(ctx context.Context) error {
+	t.isStopping = true
+	for giveUp := time.Now().Add(startWait); ; {
+		out, err := t.apply(ctx, Event{Kind: StopAsked, Run: t.record.Run}, writeLimit)
+		switch {
+		case err != nil:
+			return nil //nolint:nilerr // The call goes on, and its answer is a second chance to record it.
+		case !out.IsStale && out.Do == Nothing:
+			t.lookupErr = nil
+			return nil
+		case ctx.Err() != nil || time.Now().After(giveUp):
+			t.StopRefused(ctx)
+			return ErrUnknownRun
+		case !out.IsStale:
+			time.Sleep(gatePause)
+		}
+	}
+}
+
+// StopRefused lets the recovery go on, since the agent has not taken the call.
+func (t *Task) StopRefused(ctx context.Context) {
+	if t.isStopping {
+		t.isStopping = false
+		_, _ = t.apply(context.WithoutCancel(ctx), Event{Kind: StopRefused, Run: t.record.Run}, writeLimit) // Otherwise the stop stands, which is safe.
+	}
+}
+
+// StopAnswered ends the recovery, and reports whether the task is now to be shown as canceled.
+// failure is the current run's, if that has failed and would be hidden. It fails if the call may have missed a run.
+func (t *Task) StopAnswered(ctx context.Context, isCancel bool, failure Failure) (isCanceled bool, err error) {
+	out, err := t.apply(context.WithoutCancel(ctx), Event{Kind: StopAnswered, Run: t.record.Run, IsCancel: isCancel, Failure: failure}, writeLimit)
+	if err != nil || out.Show == ShowWorking {
+		return false, errors.Join(ErrUnknownRun, err)
+	}
+	return out.Show == ShowCanceled, nil
+}

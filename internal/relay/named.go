@@ -1,0 +1,139 @@
+package relay
+
+import (
+	"context"
+	"errors"
+
+	"github.com/a2a-failure/caddy-a2a-failure/classify"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/upstream"
+	"github.com/a2a-failure/caddy-a2a-failure/retry"
+)
+
+// namedTask is a call about a task that may have a record. This file has the gets and subscribes, and stop.go the rest.
+type namedTask struct {
+	call *call
+	task *recovery.Task
+	// isReported says that the call's effect on the recovery has been recorded.
+	isReported bool
+	access     access
+}
+
+// observe reports whether an event must wait for consultRecord. It needs the request's lock, and may let go of it.
+func (n *namedTask) observe(run *run, event *a2a.Event) (mustWait bool) {
+	c, failure := n.call, event.Error()
+	switch {
+	case c.a2a.Operation == a2a.ReadPushConfig:
+	case n.isStop():
+		return n.observeStop(run, event)
+	case failure != nil:
+		// An agent refuses a subscribe to a task that has ended, as a failed run has. Some say that it is not found.
+		if c.a2a.Operation == a2a.Subscribe && run.isAgentsWholeAnswer(event) && !failure.Refused && !failure.Class.Retryable() {
+			c.unlocked(func() { mustWait = n.task.MayRunAgain(c.ctx) })
+		}
+	case len(event.Failures) == 0:
+		n.observeHealthy(event)
+	case run.own != nil: // The follower has consulted the record already.
+	case event.Kind == frame.Whole:
+		return true
+	default: // The task is too large to hold, so its failure is on its way to the caller.
+		facts, target := failureOf(&event.Failures[0]), run.target()
+		facts.Obstacle = retry.TooLarge
+		var show recovery.Show
+		c.unlocked(func() { show, _ = n.task.Failed(c.ctx, recovery.Location{}, facts, n.agent(target)) })
+		if show != recovery.ShowFailure {
+			run.state, run.mustAbort = discarding, true
+		}
+	}
+	return mustWait
+}
+
+// isAgentsWholeAnswer reports whether the event is the agent's, and all that the caller would get.
+func (r *run) isAgentsWholeAnswer(event *a2a.Event) bool {
+	return event.Kind == frame.Whole && event.FaultStatus == 0 && !r.call.task.delivered && r.own == nil
+}
+
+func (n *namedTask) observeHealthy(event *a2a.Event) {
+	switch c := n.call; {
+	case n.isReported:
+	case event.Progress.Done():
+		n.isReported = true
+		c.unlocked(func() { n.task.Finished(c.ctx) })
+	case c.task.hasOutput:
+		// If that fails, this subscriber at least is not moved on to a new run.
+		n.isReported = true
+		c.unlocked(func() { n.task.Delivered(c.ctx) })
+	case event.Progress == a2a.Running:
+		n.task.Running(false)
+	}
+}
+
+// consultRecord deals with the event that a run has set aside, and may change it.
+// It returns a writer instead if the caller is to get a response of the proxy's own.
+func (n *namedTask) consultRecord(run *run) ownWriter {
+	c, kept := n.call, run.kept
+	if n.isStop() {
+		return n.settleStop(run)
+	}
+	if kept.Error() != nil {
+		// A caller that may not read the task keeps the agent's answer.
+		answer := c.client().Peek(c.ctx, n.currentRun(c.ctx))
+		if answer.Release(); answer.HasTask() || answer.IsWorthRepeating() {
+			return newFollower(run)
+		}
+		return nil
+	}
+	content, err := c.a2a.Dialect.ReadContent(&run.response, kept.Bytes)
+	show := recovery.ShowWorking
+	if err == nil {
+		show, err = n.reportFailure(c.ctx, run.target(), &content, &kept.Failures[0])
+	}
+	switch {
+	case err != nil, show == recovery.ShowFailure:
+	case c.a2a.Operation == a2a.Subscribe:
+		return newFollower(run)
+	default:
+		kept.Bytes, err = c.a2a.Dialect.Patch(&run.response, kept.Bytes, patches[show])
+		if kept.Failures, kept.Changed = kept.Failures[:0], true; show == recovery.ShowLost {
+			kept.Failures = append(kept.Failures, patches[show].Failure)
+		}
+	}
+	if err != nil {
+		*kept = unknownRun(classify.Answered)
+	}
+	return nil
+}
+
+// patches has what stands in for a failed run's status.
+var patches = map[recovery.Show]a2a.Patch{
+	recovery.ShowWorking:  {State: a2a.Working},
+	recovery.ShowCanceled: {State: a2a.Canceled},
+	recovery.ShowLost: {State: a2a.Failed, Failure: a2a.Failure{
+		Verdict: recovery.UnknownOutcome, Text: "The task was sent to the agent again, and what became of that run is unknown.",
+	}},
+}
+
+var errHasOutput = errors.New("the subscriber has had output of a run that is being replaced")
+
+// reportFailure tells the record of a failed run that the agent has just shown this caller.
+func (n *namedTask) reportFailure(ctx context.Context, target upstream.Run, content *a2a.Content, failure *a2a.Failure) (recovery.Show, error) {
+	facts := failureOf(failure)
+	facts.At, target.TaskID = content.FailedAt, n.task.Record().CurrentID
+	where := recovery.Location{TaskID: target.TaskID, ContextID: content.ContextID, Upstream: target.Upstream}
+	show, err := n.task.Failed(ctx, where, facts, n.agent(target))
+	if err == nil && show == recovery.ShowWorking && n.call.task.hasOutput {
+		err = errHasOutput
+	}
+	return show, err
+}
+
+// currentRun says where to find the task's current run, when no answer has told.
+func (n *namedTask) currentRun(ctx context.Context) upstream.Run {
+	return upstream.Run{TaskID: n.task.Record().CurrentID, Upstream: n.task.Upstream(ctx)}
+}
+
+func (n *namedTask) agent(target upstream.Run) recovery.Agent {
+	return agent{n.call.client(), target, n.call.relay.supervisor.Ledger, &n.call.record}
+}

@@ -1,0 +1,68 @@
+package relay
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/a2a-failure/caddy-a2a-failure/classify"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/upstream"
+)
+
+// agent implements [recovery.Agent] for the reader of a failed run.
+type agent struct {
+	client   *upstream.Client
+	failed   upstream.Run
+	ledger   *task.Ledger
+	reporter recovery.Reporter
+}
+
+func (a agent) Inspect(ctx context.Context) recovery.Inspection {
+	return inspect(ctx, a.client, a.failed, false)
+}
+
+func (a agent) Load(saved *task.Send) (recovery.Resend, error) {
+	loaded, err := a.client.Load(saved)
+	if err != nil {
+		return nil, err
+	}
+	return resend{a, loaded, saved.Saved}, nil
+}
+
+// resend implements [recovery.Resend].
+type resend struct {
+	agent
+	loaded *upstream.Resend
+	saved  time.Time
+}
+
+func (r resend) Origin() recovery.Origin { return originOf(&r.loaded.Call) }
+
+func (r resend) Prepare(ctx context.Context, deadline time.Time) (func() (recovery.Location, *recovery.Failure), error) {
+	call := &r.loaded.Call
+	changes := retargeting(ctx, r.ledger, call)
+	if call.Remaining != 0 {
+		// A send of format 1 has no deadline.
+		changes.Remaining = remainingUntil(cmp.Or(deadline, r.saved.Add(call.Remaining)))
+	}
+	send, err := r.loaded.Prepare(changes, recovery.StartLimit)
+	return func() (recovery.Location, *recovery.Failure) { return r.fateOf(send()) }, err
+}
+
+func (r resend) fateOf(answer *upstream.Answer, err error) (recovery.Location, *recovery.Failure) {
+	if err != nil {
+		r.reporter.NotRunAgain(err)
+		return recovery.Location{}, &recovery.Failure{Verdict: classify.Verdict{Class: classify.Internal, Outcome: classify.NotStarted}}
+	}
+	defer answer.Release()
+	switch id := a2a.Storable(answer.Task.TaskID); {
+	case answer.Error != nil:
+		return recovery.Location{}, new(failureOf(answer.Error))
+	case answer.HasTask() && answer.Task.Kind == a2a.TaskContent && id != "":
+		return recovery.Location{TaskID: id, ContextID: answer.Task.ContextID, Upstream: answer.Upstream}, nil
+	}
+	return recovery.Location{}, &recovery.Failure{Verdict: recovery.UnknownOutcome}
+}

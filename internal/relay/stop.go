@@ -1,0 +1,119 @@
+package relay
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/a2a-failure/caddy-a2a-failure/classify"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/reply"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/upstream"
+)
+
+// A stop is a cancel, a change to a push config or a send that continues the task. No new run may follow one.
+// It changes the record only if the agent shows its caller the task, or accepts the call.
+
+// access is what the agent has said of a caller's right to read the task.
+type access uint8
+
+const (
+	unasked access = iota
+	allowed
+	denied
+)
+
+func (n *namedTask) isStop() bool {
+	operation := n.call.a2a.Operation
+	return operation.Sends() || operation == a2a.Cancel || operation == a2a.ChangePushConfig
+}
+
+// askStop checks the caller and records the stop, before it is forwarded.
+func (n *namedTask) askStop() error {
+	c := n.call
+	if !n.task.MayRunAgain(c.ctx) {
+		return nil
+	}
+	if n.access == unasked {
+		answer := c.client().Peek(c.ctx, n.currentRun(c.ctx))
+		answer.Release()
+		n.noteAccess(answer)
+	}
+	if n.access != allowed {
+		return nil
+	}
+	return n.task.AskStop(c.ctx)
+}
+
+func (n *namedTask) noteAccess(answer *upstream.Answer) {
+	if answer.WasAllowed() {
+		n.access = allowed
+	} else if !answer.IsWorthRepeating() {
+		n.access = denied
+	}
+}
+
+func (n *namedTask) observeStop(run *run, event *a2a.Event) (mustWait bool) {
+	c, failure := n.call, event.Error()
+	isCancel := c.a2a.Operation == a2a.Cancel
+	switch {
+	case n.isReported, n.task.Record().Ending != "" && n.access == unasked:
+	case failure != nil && (failure.Refused || failure.NotFound || failure.Outcome == classify.NotStarted):
+		c.unlocked(func() { n.task.StopRefused(c.ctx) })
+	case failure != nil && (failure.Class.Retryable() || failure.Outcome == classify.Unknown): // Unless a retry is answered, the stop takes effect by itself.
+	case run.isAgentsWholeAnswer(event) && (failure != nil || isCancel && len(event.Failures) > 0):
+		n.isReported = true
+		return n.access != denied
+	case failure == nil && event.Problem == nil && run.response.Status < http.StatusMultipleChoices && (event.Kind != frame.Part || c.task.id != ""):
+		n.isReported = true
+		// A healthy answer passes even if it could not be recorded.
+		c.unlocked(func() { _, _ = n.task.StopAnswered(c.ctx, isCancel, recovery.Failure{}) })
+	}
+	return false
+}
+
+// settleStop is for a stop that the agent has turned down because of the state that the run is in, or for no reason that we know.
+func (n *namedTask) settleStop(run *run) ownWriter {
+	c := n.call
+	isCancel, mayRunAgain := c.a2a.Operation == a2a.Cancel, n.task.MayRunAgain(c.ctx)
+	answer := c.client().Get(c.ctx, n.currentRun(c.ctx))
+	defer answer.Release()
+	var facts recovery.Failure
+	switch n.noteAccess(answer); {
+	case n.access == denied, answer.HasTask() && answer.Failed == nil && answer.Task.State.IsTerminal() && !mayRunAgain:
+		return nil
+	case n.access == unasked, isCancel && answer.IsWorthRepeating():
+		if mayRunAgain {
+			*run.kept = unknownRun(classify.NotStarted) // The caller must not take the task for ended.
+		}
+		return nil
+	case answer.Failed != nil && mayRunAgain:
+		facts = failureOf(answer.Failed)
+	}
+	isCanceled, err := n.task.StopAnswered(c.ctx, isCancel, facts)
+	var body []byte
+	if err == nil && isCanceled && answer.HasTask() {
+		body, err = c.a2a.Dialect.Patch(answer.Response, answer.Body, patches[recovery.ShowCanceled])
+	}
+	if err != nil {
+		*run.kept = unknownRun(classify.NotStarted)
+	}
+	if body == nil {
+		return nil
+	}
+	return ownAnswer{reply.OwnHeader(&run.response), body}
+}
+
+// ownAnswer is a whole response of the proxy's own.
+type ownAnswer struct {
+	header http.Header
+	body   []byte
+}
+
+func (a ownAnswer) write(_ context.Context, r *run) {
+	r.call.request.Lock()
+	defer r.call.request.Unlock()
+	r.Begin(http.StatusOK, a.header)
+	_ = r.Write(a.body) // The run's end finds that the caller has left.
+}

@@ -1,0 +1,199 @@
+package task
+
+import (
+	"context"
+	"crypto/cipher"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
+)
+
+const (
+	// QuickLimit bounds a use of the store for which a caller is kept waiting.
+	QuickLimit = time.Second
+	// sampleSize is how many records [HasLiveRecords] looks at.
+	sampleSize = 1000
+)
+
+// Options configures a [Ledger].
+type Options struct {
+	Store Store
+	// Name separates the items of directives that share a store. Secret seals
+	// saved sends; without one they stay in Memory.
+	Name, Secret string
+	// Keep is how long a record lasts after its last change.
+	Keep time.Duration
+	// Memory is shared by the directives of this name. Pool is this one's max_memory.
+	Memory *SendIndex
+	Pool   *memory.Pool
+	// OnFault is told of each error once, unless the caller's context has ended.
+	// The operation is load, store, lock, delete, list or decode.
+	OnFault func(operation string, err error)
+	// OnEviction is told of a send that was given up to make room for another.
+	OnEviction func(where Place)
+}
+
+// Ledger is one directive's view of a store. It is safe for concurrent use.
+type Ledger struct {
+	Options
+	// sealer is nil without a secret.
+	sealer cipher.AEAD
+}
+
+// NewLedger does not touch the store.
+func NewLedger(options Options) (ledger *Ledger, err error) {
+	ledger = &Ledger{Options: options}
+	if options.Secret != "" {
+		ledger.sealer, err = newSealer(options.Secret)
+	}
+	return ledger, err
+}
+
+// use is a series of calls to the store under one time limit.
+type use struct {
+	*Ledger
+	caller, ctx context.Context
+	cancel      context.CancelFunc
+}
+
+func (l *Ledger) begin(caller context.Context, limit time.Duration) use {
+	ctx, cancel := context.WithTimeout(caller, limit)
+	return use{l, caller, ctx, cancel}
+}
+
+// fault reports err, if there is one, and returns it.
+func (u use) fault(operation string, err error) error {
+	if errors.Is(err, ErrLock) {
+		operation = "lock"
+	}
+	if err != nil && u.caller.Err() == nil {
+		u.OnFault(operation, err)
+	}
+	return err
+}
+
+func (u use) get(key Key) ([]byte, error) {
+	data, err := u.Store.Get(u.ctx, key)
+	return data, u.fault("load", err)
+}
+
+func (u use) swap(key Key, old []byte, item Item) (bool, error) {
+	swapped, err := u.Store.Swap(u.ctx, key, old, item)
+	return swapped, u.fault("store", err)
+}
+
+func (u use) delete(key Key) (bool, error) {
+	existed, err := u.Store.Delete(u.ctx, key)
+	return existed, u.fault("delete", err)
+}
+
+func (u use) unreadable(key Key, err error) error {
+	return u.fault("decode", fmt.Errorf("%s: %w", key.Path(), err))
+}
+
+// Lookup returns a task's record, or [NewRecord] if it has none or that has expired.
+func (l *Ledger) Lookup(ctx context.Context, publicID string) (Record, error) {
+	u := l.begin(ctx, QuickLimit)
+	defer u.cancel()
+	record, _, err := u.record(KeyOf(l.Name, Records, publicID), publicID)
+	return record, err
+}
+
+func (u use) record(key Key, publicID string) (record Record, data []byte, err error) {
+	if data, err = u.get(key); data == nil {
+		return NewRecord(publicID), nil, err
+	}
+	if record, err = decodeRecord(data, u.Keep); err == nil && record.PublicID != publicID {
+		err = errOtherTask
+	}
+	if err != nil {
+		return NewRecord(publicID), nil, u.unreadable(key, err)
+	}
+	if time.Now().After(record.Expires) {
+		record = NewRecord(publicID)
+	}
+	return record, data, nil
+}
+
+// Update stores what change makes of a task's record, if that differs, and returns it. change is called
+// again whenever another writer was first. After an error the result may be stored or not.
+func (l *Ledger) Update(ctx context.Context, publicID string, limit time.Duration, change func(Record) Record) (Record, error) {
+	u, key := l.begin(ctx, limit), KeyOf(l.Name, Records, publicID)
+	defer u.cancel()
+	for {
+		old, oldData, err := u.record(key, publicID)
+		if err != nil {
+			return old, err
+		}
+		next := change(old)
+		if next == old {
+			return old, nil
+		}
+		next.Updated = time.Now().UTC()
+		next.Expires = next.Updated.Add(l.Keep)
+		data, err := encodeRecord(next)
+		if err != nil {
+			return old, u.fault("store", err)
+		}
+		if swapped, err := u.swap(key, oldData, Item{data, next.Expires}); swapped || err != nil {
+			return next, err
+		}
+	}
+}
+
+// Context returns the agent's id for a context that a caller knows, which is the same unless a task in it was run again.
+func (l *Ledger) Context(ctx context.Context, publicID string) (string, error) {
+	u := l.begin(ctx, QuickLimit)
+	defer u.cancel()
+	alias, _, err := u.context(KeyOf(l.Name, Contexts, publicID), publicID)
+	return alias.CurrentID, err
+}
+
+func (u use) context(key Key, publicID string) (alias storedContext, data []byte, err error) {
+	none := storedContext{PublicID: publicID, CurrentID: publicID}
+	if data, err = u.get(key); data == nil {
+		return none, nil, err
+	}
+	if alias, err = decodeContext(data); err != nil {
+		return none, nil, u.unreadable(key, err)
+	}
+	if time.Now().After(alias.Expires) {
+		alias = none
+	}
+	return alias, data, nil
+}
+
+// SetContext makes a context that a caller knows lead to currentID, for at least half of Keep.
+func (l *Ledger) SetContext(ctx context.Context, publicID, currentID string, limit time.Duration) error {
+	u, key := l.begin(ctx, limit), KeyOf(l.Name, Contexts, publicID)
+	defer u.cancel()
+	for {
+		old, oldData, err := u.context(key, publicID)
+		if err != nil || old.CurrentID == currentID && (currentID == publicID || time.Until(old.Expires) > l.Keep/2) {
+			return err
+		}
+		alias := storedContext{formatVersion, publicID, currentID, time.Now().Add(l.Keep).UTC()}
+		data, err := json.Marshal(alias)
+		if err != nil {
+			return err
+		}
+		if swapped, err := u.swap(key, oldData, Item{data, alias.Expires}); swapped || err != nil {
+			return err
+		}
+	}
+}
+
+// HasLiveRecords reports whether some task of a name would be shown wrongly without its record.
+func HasLiveRecords(ctx context.Context, store Store, name string, keep time.Duration) bool {
+	values, _ := store.Sample(ctx, name, Records, sampleSize) // It is only for a warning.
+	for _, data := range values {
+		record, err := decodeRecord(data, keep)
+		if err == nil && time.Now().Before(record.Expires) && (record.CurrentID != record.PublicID || record.Phase != Running && record.Ending == "") {
+			return true
+		}
+	}
+	return false
+}

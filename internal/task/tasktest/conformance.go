@@ -1,0 +1,137 @@
+package tasktest
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+)
+
+// CheckStore tests what every [task.Store] must do. a and b are two processes' views of one that is empty.
+func CheckStore(t *testing.T, a, b task.Store) {
+	for name, test := range map[string]func(checker){
+		"swap": checker.swap, "keys": checker.keys, "contention": checker.contention, "sweep": checker.sweep, "ended context": checker.endedContext,
+	} {
+		t.Run(name, func(t *testing.T) { test(checker{t, a, b}) })
+	}
+}
+
+type checker struct {
+	*testing.T
+	a, b task.Store
+}
+
+func (c checker) key(id string) task.Key { return task.KeyOf(c.Name(), task.Records, id) }
+
+// item is a record that expires after lifetime.
+func item(id string, lifetime time.Duration) task.Item {
+	expires := time.Now().Add(lifetime)
+	return task.Item{Expires: expires, Value: fmt.Appendf(nil, `{"version":2,"public_id":%q,"current_id":"c","phase":"running","updated":%[2]q,"expires":%[2]q}`,
+		id, expires.Format(time.RFC3339Nano))}
+}
+
+func (c checker) expectSwap(store task.Store, key task.Key, old []byte, next task.Item, want bool) {
+	c.Helper()
+	if got, err := store.Swap(c.Context(), key, old, next); got != want || err != nil {
+		c.Errorf("swapping %q for %q: got %t and %v", old, next.Value, got, err)
+	}
+}
+
+func (c checker) expectValue(key task.Key, want []byte) {
+	c.Helper()
+	if got, err := c.b.Get(c.Context(), key); !slices.Equal(got, want) || (got == nil) != (want == nil) || err != nil {
+		c.Errorf("%s: got %q and %v, want %q", key.Path(), got, err, want)
+	}
+}
+
+func (c checker) swap() {
+	key, first, second := c.key("t"), item("first", time.Hour), item("second", time.Hour)
+	c.expectValue(key, nil)
+	c.expectSwap(c.a, key, first.Value, second, false)
+	c.expectSwap(c.a, key, nil, first, true)
+	c.expectSwap(c.b, key, nil, second, false)
+	c.expectSwap(c.b, key, second.Value, second, false)
+	c.expectValue(key, first.Value)
+	c.expectSwap(c.b, key, first.Value, second, true)
+	c.expectValue(key, second.Value)
+	for _, want := range []bool{true, false} {
+		if existed, err := c.a.Delete(c.Context(), key); existed != want || err != nil {
+			c.Errorf("deleting: got %t and %v, want %t", existed, err, want)
+		}
+	}
+	c.expectValue(key, nil)
+	c.expectSwap(c.a, key, second.Value, first, false)
+}
+
+func (c checker) keys() {
+	var keys []task.Key
+	for _, name := range []string{"a", "A b", "a/../a", "..", ".", "é'; --"} {
+		for _, kind := range task.Kinds() {
+			keys = append(keys, task.KeyOf(name, kind, "t"))
+		}
+	}
+	for _, key := range keys {
+		c.expectSwap(c.a, key, nil, task.Item{Value: []byte(key.Path() + "\x00\xff"), Expires: time.Now().Add(time.Hour)}, true)
+	}
+	for _, key := range keys {
+		c.expectValue(key, []byte(key.Path()+"\x00\xff"))
+	}
+}
+
+func (c checker) contention() {
+	const writers, writes = 8, 10
+	key := c.key("counter")
+	var all sync.WaitGroup
+	for i := range writers {
+		store := []task.Store{c.a, c.b}[i%2]
+		all.Go(func() {
+			for done := 0; done < writes; {
+				old, err := store.Get(c.Context(), key)
+				count, _ := strconv.Atoi(string(old))
+				var swapped bool
+				if err == nil {
+					swapped, err = store.Swap(c.Context(), key, old, task.Item{Value: []byte(strconv.Itoa(count + 1)), Expires: time.Now().Add(time.Hour)})
+				}
+				if err != nil {
+					c.Error(err)
+					return
+				}
+				if swapped {
+					done++
+				}
+			}
+		})
+	}
+	all.Wait()
+	c.expectValue(key, []byte(strconv.Itoa(writers*writes)))
+}
+
+func (c checker) sweep() {
+	live := item("live", time.Hour)
+	c.expectSwap(c.a, c.key("live"), nil, live, true)
+	for _, id := range []string{"expired", "also expired"} {
+		c.expectSwap(c.a, c.key(id), nil, item(id, -time.Minute), true)
+	}
+	// The shortest keep of all takes nothing that states its own expiry.
+	if err := c.a.Sweep(c.Context(), c.Name(), time.Nanosecond); err != nil {
+		c.Error(err)
+	}
+	c.expectValue(c.key("expired"), nil)
+	if values, err := c.b.Sample(c.Context(), c.Name(), task.Records, 10); len(values) != 1 || string(values[0]) != string(live.Value) || err != nil {
+		c.Errorf("left %q, and %v", values, err)
+	}
+}
+
+func (c checker) endedContext() {
+	ctx, cancel := context.WithCancel(c.Context())
+	cancel()
+	_, getErr := c.a.Get(ctx, c.key("t"))
+	if swapped, swapErr := c.a.Swap(ctx, c.key("t"), nil, item("t", time.Hour)); getErr == nil || swapErr == nil || swapped {
+		c.Errorf("a get gave %v, and a swap %t and %v", getErr, swapped, swapErr)
+	}
+}

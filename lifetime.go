@@ -1,0 +1,170 @@
+package a2afailure
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyevents"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/caddyserver/certmagic"
+	"go.uber.org/zap"
+
+	"github.com/a2a-failure/caddy-a2a-failure/config"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/relay"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task/files"
+)
+
+// pool keeps each value while some configuration uses it. Caddy provisions a new
+// configuration before it cleans up the old one, so the values outlive a reload.
+var pool = caddy.NewUsagePool()
+
+// positionKey is the same for a directive before and after a reload that does not move it.
+type positionKey struct {
+	listen, agent string
+	// ordinal counts the server's earlier directives with the same agent name.
+	ordinal int
+}
+
+// takenKey marks a position as taken in one configuration, whose servers are its own.
+type takenKey struct {
+	server *caddyhttp.Server
+	positionKey
+}
+
+// groupKey is the name of directives that have recover.
+type groupKey string
+
+// leases are one directive's uses of the pool.
+type leases struct{ releases []func() error }
+
+func lease[Key comparable](l *leases, key Key) {
+	l.releases = append(l.releases, func() error {
+		_, err := pool.Delete(key)
+		return err
+	})
+}
+
+func (l *leases) release() (err error) {
+	if l != nil {
+		for _, release := range l.releases {
+			err = errors.Join(err, release())
+		}
+	}
+	return err
+}
+
+// lasting returns the gate and the memory count of the directive being provisioned under ctx.
+func (l *leases) lasting(ctx context.Context, agent string) *relay.Lasting {
+	taken := takenKey{positionKey: positionKey{agent: agent}}
+	if server, ok := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server); ok {
+		taken.server, taken.listen = server, strings.Join(server.Listen, " ")
+	}
+	for _, isTaken := pool.References(taken); isTaken; _, isTaken = pool.References(taken) {
+		taken.ordinal++
+	}
+	pool.LoadOrStore(taken, struct{}{})
+	lasting, _ := pool.LoadOrStore(taken.positionKey, new(relay.Lasting))
+	lease(l, taken)
+	lease(l, taken.positionKey)
+	return lasting.(*relay.Lasting)
+}
+
+// pooledGroup sweeps for as long as some directive of its name has recover.
+type pooledGroup struct {
+	recovery.Group
+	name         string
+	stopSweeping context.CancelFunc
+	// store and keep are those of the directive that joined last.
+	store task.Store
+	keep  time.Duration
+}
+
+func (l *leases) group(name string, store task.Store, keep time.Duration) *recovery.Group {
+	value, _, _ := pool.LoadOrNew(groupKey(name), func() (caddy.Destructor, error) { // It fails only if this does.
+		ctx, cancel := context.WithCancel(context.Background())
+		group := &pooledGroup{name: name, stopSweeping: cancel}
+		go group.SweepRegularly(ctx)
+		return group, nil
+	})
+	lease(l, groupKey(name))
+	group := value.(*pooledGroup)
+	group.store, group.keep = store, keep
+	return &group.Group
+}
+
+// exitGrace is how long an exit waits for the runs that polls have just started to be recorded.
+const exitGrace = 5 * time.Second
+
+// Destruct implements [caddy.Destructor].
+func (g *pooledGroup) Destruct() error {
+	g.stopSweeping()
+	if caddy.Exiting() {
+		g.Close(exitGrace)
+		return nil
+	}
+	if g.Close(0); isServing.Load() { // Otherwise the configuration was only being validated.
+		go warnOfLiveRecords(g.store, g.name, g.keep)
+	}
+	return nil
+}
+
+func warnOfLiveRecords(store task.Store, name string, keep time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	if task.HasLiveRecords(ctx, store, name, keep) {
+		caddy.Log().Named("http.handlers."+config.HandlerName).Warn("recover is gone while its records are live, so the tasks that it "+
+			"has run again now read as failed; to keep them and run no more, use `retry 1 { recover }`", zap.String("agent", name))
+	}
+}
+
+var (
+	// exiting is closed when the process begins to exit.
+	exiting     = make(chan struct{})
+	beginToExit = sync.OnceFunc(func() { close(exiting) })
+	// isServing says that some configuration with the directive has started.
+	isServing atomic.Bool
+)
+
+// watchLifecycle follows the configuration being provisioned under ctx. Caddy cleans it up only
+// after the last request has ended, which is too late to end a wait.
+func watchLifecycle(ctx caddy.Context, name string) error {
+	if ctx.Value(caddyhttp.ServerCtxKey) == nil {
+		return nil // A Go program is provisioning the handler by itself, and may have no apps.
+	}
+	app, err := ctx.App("events")
+	if err != nil {
+		return err
+	}
+	return app.(*caddyevents.App).Subscribe(&caddyevents.Subscription{
+		Events: []string{"started", "stopping"}, Handlers: []caddyevents.Handler{lifecycle{name, ctx.Storage()}},
+	})
+}
+
+// lifecycle implements [caddyevents.Handler].
+type lifecycle struct {
+	name    string
+	storage certmagic.Storage
+}
+
+func (l lifecycle) Handle(_ context.Context, event caddy.Event) error {
+	if event.Name() == "stopping" {
+		if caddy.Exiting() {
+			beginToExit()
+		}
+		return nil
+	}
+	isServing.Store(true)
+	// After a restart, only the default storage can tell that recover has been taken away.
+	_, recovers := pool.References(groupKey(l.name))
+	if _, isFile := l.storage.(*certmagic.FileStorage); isFile && !recovers {
+		go warnOfLiveRecords(files.New(l.storage), l.name, new(config.Recover).KeepTime())
+	}
+	return nil
+}
