@@ -19,7 +19,7 @@ import (
 var (
 	rounds    = flag.Int("rounds", 7, "rounds for each load; the median is reported")
 	roundTime = flag.Duration("round", 2*time.Second, "the length of a round")
-	only      = flag.String("only", "", "run only the part cpu or memory, or the load small, medium, failed, stream, paced, paced-status or poll")
+	only      = flag.String("only", "", "run only the part cpu, memory or outage, or the load small, medium, failed, stream, paced, paced-status or poll")
 	profile   = flag.String("profile", "", "write the module's CPU profile of the last round to this `file`")
 	retries   = flag.Bool("retry", true, "measure CPU with retry on as well")
 )
@@ -47,11 +47,14 @@ func run(binary string) error {
 	defer b.agent.Close()
 	fmt.Printf("%s/%s, %d CPUs, %s\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
 	var errs []error
-	if *only != "memory" {
+	if *only != "memory" && *only != "outage" {
 		errs = append(errs, b.cpu(ctx))
 	}
 	if *only == "" || *only == "memory" {
 		errs = append(errs, b.memory(ctx))
+	}
+	if *only == "" || *only == "outage" {
+		errs = append(errs, b.outage(ctx))
 	}
 	return errors.Join(errs...)
 }
