@@ -29,6 +29,7 @@ func TestFrameworks(t *testing.T) {
 	t.Run("quota rule", func(t *testing.T) { testGeminiQuotaRule(t, agents) })
 	t.Run("classes", func(t *testing.T) { testFrameworkClasses(t, agents) })
 	t.Run("recovery", func(t *testing.T) { testFrameworkRecovery(t, agents) })
+	t.Run("memory", func(t *testing.T) { testRecoveryOfAnAgentWithMemory(t, agents) })
 	t.Run("idempotent recovery", func(t *testing.T) { testIdempotentRecovery(t, agents) })
 }
 

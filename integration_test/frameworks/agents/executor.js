@@ -20,7 +20,7 @@ function executorFor(answer) {
         message: { messageId: randomUUID(), role: "ROLE_AGENT", taskId, contextId, parts: [{ text: "Thinking..." }] },
       });
 
-      const text = await answer(userMessage.parts.map((part) => Part.toJSON(part).text ?? "").join(""));
+      const text = await answer(userMessage.parts.map((part) => Part.toJSON(part).text ?? "").join(""), contextId);
       const artifact = { artifactId: randomUUID(), parts: [{ text }] };
       bus.publish(AgentEvent.artifactUpdate(TaskArtifactUpdateEvent.fromJSON({ taskId, contextId, artifact })));
       report({ state: "TASK_STATE_COMPLETED" });
@@ -32,7 +32,7 @@ function executorFor(answer) {
   };
 }
 
-/** Mounts an agent that answers a prompt with a text, and returns its paths. */
+/** Mounts an agent that answers a prompt in a context with a text, and returns its paths. */
 export function serve(app, origin, name, answer) {
   const base = `/${name}`;
   const card = AgentCard.fromJSON({

@@ -1,5 +1,6 @@
 import { ChatAnthropic } from "@langchain/anthropic";
 import { ChatGoogleGenerativeAI } from "@langchain/google-genai";
+import { MemorySaver } from "@langchain/langgraph";
 import { ChatOpenAI } from "@langchain/openai";
 import { createAgent, tool } from "langchain";
 import { serve } from "./executor.js";
@@ -16,9 +17,9 @@ export function mount(app, origin) {
   const tools = [tool(record.execute, { name: record.name, description: record.description, schema: record.schema })];
   const paths = {};
   for (const [name, model] of Object.entries(models)) {
-    const agent = createAgent({ model, tools, systemPrompt: instructions });
-    paths[name] = serve(app, origin, name, async (content) => {
-      const { messages } = await agent.invoke({ messages: [{ role: "user", content }] });
+    const agent = createAgent({ model, tools, systemPrompt: instructions, checkpointer: new MemorySaver() });
+    paths[name] = serve(app, origin, name, async (content, contextId) => {
+      const { messages } = await agent.invoke({ messages: [{ role: "user", content }] }, { configurable: { thread_id: contextId } });
       return messages.at(-1).text;
     });
   }

@@ -49,9 +49,17 @@ var dialects = map[string]dialect{
 // Call sends a plain ASCII prompt to the agent behind baseURL, and follows the task to its end.
 // With an error, the outcome is what was seen until then.
 func (a Agent) Call(ctx context.Context, baseURL string, operation Operation, prompt string) (*Outcome, error) {
+	return a.CallIn(ctx, baseURL, operation, prompt, "")
+}
+
+// CallIn is Call for a message that names a context, unless contextID is empty.
+func (a Agent) CallIn(ctx context.Context, baseURL string, operation Operation, prompt, contextID string) (*Outcome, error) {
 	d := dialects[a.Version]
 	outcome := new(Outcome)
 	method, params := d.send, fmt.Sprintf(d.message, rand.Text(), prompt)
+	if contextID != "" {
+		params = strings.Replace(params, "{", fmt.Sprintf(`{"contextId":%q,`, contextID), 1)
+	}
 	switch operation {
 	case Stream:
 		method = d.stream

@@ -18,6 +18,8 @@ type Outcome struct {
 	Class   string
 	// TaskIDs are the distinct task ids, in the order in which they came.
 	TaskIDs []string
+	// ContextIDs are the same for contexts.
+	ContextIDs []string
 	// Header is that of the last response.
 	Header http.Header
 
@@ -46,11 +48,11 @@ type artifact struct {
 type result struct {
 	Task, StatusUpdate, ArtifactUpdate *result
 
-	ID, TaskID string
-	Status     json.RawMessage
-	Artifacts  []artifact
-	Artifact   *artifact
-	Append     bool
+	ID, TaskID, ContextID string
+	Status                json.RawMessage
+	Artifacts             []artifact
+	Artifact              *artifact
+	Append                bool
 }
 
 type classHolder struct {
@@ -76,6 +78,9 @@ func (o *Outcome) add(message []byte) error {
 	r := cmp.Or(response.Result.Task, response.Result.StatusUpdate, response.Result.ArtifactUpdate, response.Result)
 	if id := cmp.Or(r.TaskID, r.ID); !slices.Contains(o.TaskIDs, id) {
 		o.TaskIDs = append(o.TaskIDs, id)
+	}
+	if r.ContextID != "" && !slices.Contains(o.ContextIDs, r.ContextID) {
+		o.ContextIDs = append(o.ContextIDs, r.ContextID)
 	}
 	if r.Artifacts != nil {
 		o.artifacts = r.Artifacts

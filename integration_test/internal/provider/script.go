@@ -69,6 +69,8 @@ type Prompt struct {
 
 	mu     sync.Mutex
 	counts Counts
+	// conversation is the latest model call that ended in this prompt.
+	conversation string
 }
 
 // Counts returns the counts so far.
@@ -78,11 +80,19 @@ func (p *Prompt) Counts() Counts {
 	return p.counts
 }
 
+// Conversation returns the body of the latest model call that ended in this prompt.
+func (p *Prompt) Conversation() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.conversation
+}
+
 // next counts a model call, and decides its answer.
-func (p *Prompt) next(afterTool bool) (fault Fault, callTool bool) {
+func (p *Prompt) next(body []byte, afterTool bool) (fault Fault, callTool bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.script
+	p.conversation = string(body)
 	if !afterTool {
 		p.counts.Runs++
 		if s.Tool {

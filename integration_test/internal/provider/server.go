@@ -99,7 +99,7 @@ func (s *Server) model(api format) http.HandlerFunc {
 			http.Error(w, "mock provider: the request has no messages", http.StatusBadRequest)
 			return
 		}
-		fault, callTool := prompt.next(api.isToolResult(string(messages[len(messages)-1])))
+		fault, callTool := prompt.next(body, api.isToolResult(string(messages[len(messages)-1])))
 		answer := turn{fault: fault}
 		if callTool {
 			answer.toolArguments = fmt.Sprintf(`{"token":%q}`, prompt.token)
