@@ -39,6 +39,7 @@ type storedSend struct {
 	Sealed []byte `json:"sealed"`
 }
 
+// storedContext leads from a context's id to the agent's id for it, or to its upstream.
 type storedContext struct {
 	Version   int       `json:"version"`
 	PublicID  string    `json:"public_id"`
@@ -123,7 +124,7 @@ func (k Kind) Expiry(data []byte, keep time.Duration) (time.Time, error) {
 	case Sends:
 		stored, err := decodeSend(data)
 		return stored.Saved.Add(sendLifetime), err
-	case Contexts:
+	case Contexts, Homes:
 		stored, err := decodeContext(data)
 		return stored.Expires, err
 	}

@@ -3,7 +3,6 @@ package task
 import (
 	"context"
 	"crypto/cipher"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -140,48 +139,6 @@ func (l *Ledger) Update(ctx context.Context, publicID string, limit time.Duratio
 		}
 		if swapped, err := u.swap(key, oldData, Item{data, next.Expires}); swapped || err != nil {
 			return next, err
-		}
-	}
-}
-
-// Context returns the agent's id for a context that a caller knows, which is the same unless a task in it was run again.
-func (l *Ledger) Context(ctx context.Context, publicID string) (string, error) {
-	u := l.begin(ctx, QuickLimit)
-	defer u.cancel()
-	alias, _, err := u.context(KeyOf(l.Name, Contexts, publicID), publicID)
-	return alias.CurrentID, err
-}
-
-func (u use) context(key Key, publicID string) (alias storedContext, data []byte, err error) {
-	none := storedContext{PublicID: publicID, CurrentID: publicID}
-	if data, err = u.get(key); data == nil {
-		return none, nil, err
-	}
-	if alias, err = decodeContext(data); err != nil {
-		return none, nil, u.unreadable(key, err)
-	}
-	if time.Now().After(alias.Expires) {
-		alias = none
-	}
-	return alias, data, nil
-}
-
-// SetContext makes a context that a caller knows lead to currentID, for at least half of Keep.
-func (l *Ledger) SetContext(ctx context.Context, publicID, currentID string, limit time.Duration) error {
-	u, key := l.begin(ctx, limit), KeyOf(l.Name, Contexts, publicID)
-	defer u.cancel()
-	for {
-		old, oldData, err := u.context(key, publicID)
-		if err != nil || old.CurrentID == currentID && (currentID == publicID || time.Until(old.Expires) > l.Keep/2) {
-			return err
-		}
-		alias := storedContext{formatVersion, publicID, currentID, time.Now().Add(l.Keep).UTC()}
-		data, err := json.Marshal(alias)
-		if err != nil {
-			return err
-		}
-		if swapped, err := u.swap(key, oldData, Item{data, alias.Expires}); swapped || err != nil {
-			return err
 		}
 	}
 }

@@ -29,7 +29,7 @@ type Store interface {
 // ErrLock is wrapped by the error of a store that could not lock an item.
 var ErrLock = errors.New("could not lock")
 
-// Item is an encoded record, send or context alias.
+// Item is an encoded record, send, context alias or home.
 type Item struct {
 	Value   []byte
 	Expires time.Time
@@ -43,10 +43,12 @@ const (
 	Records  Kind = "aliases"
 	Sends    Kind = "sends"
 	Contexts Kind = "contexts"
+	// Homes say which upstream has a context.
+	Homes Kind = "homes"
 )
 
 // Kinds lists them.
-func Kinds() []Kind { return []Kind{Records, Sends, Contexts} }
+func Kinds() []Kind { return []Kind{Records, Sends, Contexts, Homes} }
 
 // Key names an item.
 type Key struct {

@@ -1,0 +1,71 @@
+package task
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+)
+
+// Context returns the agent's id for a context that a caller knows, which is the same unless a task in it was run again.
+func (l *Ledger) Context(ctx context.Context, publicID string) (string, error) {
+	u := l.begin(ctx, QuickLimit)
+	defer u.cancel()
+	alias, _, err := u.context(Contexts, publicID, publicID)
+	return alias.CurrentID, err
+}
+
+// SetContext makes a context that a caller knows lead to currentID, for at least half of Keep.
+func (l *Ledger) SetContext(ctx context.Context, publicID, currentID string, limit time.Duration) error {
+	u := l.begin(ctx, limit)
+	defer u.cancel()
+	return u.setContext(Contexts, publicID, publicID, currentID)
+}
+
+// Home returns the upstream that has a context, or "". isFresh says that this need not be renewed yet.
+func (l *Ledger) Home(ctx context.Context, contextID string) (upstream string, isFresh bool, err error) {
+	u := l.begin(ctx, QuickLimit)
+	defer u.cancel()
+	home, _, err := u.context(Homes, contextID, "")
+	return home.CurrentID, u.isFresh(home), err
+}
+
+// SetHome records that for at least half of Keep.
+func (l *Ledger) SetHome(ctx context.Context, contextID, upstream string) error {
+	u := l.begin(ctx, QuickLimit)
+	defer u.cancel()
+	return u.setContext(Homes, contextID, "", upstream)
+}
+
+func (l *Ledger) isFresh(stored storedContext) bool { return time.Until(stored.Expires) > l.Keep/2 }
+
+// context returns an item that leads to none if there is no other.
+func (u use) context(kind Kind, id, none string) (stored storedContext, data []byte, err error) {
+	key, absent := KeyOf(u.Name, kind, id), storedContext{PublicID: id, CurrentID: none}
+	if data, err = u.get(key); data == nil {
+		return absent, nil, err
+	}
+	if stored, err = decodeContext(data); err != nil {
+		return absent, nil, u.unreadable(key, err)
+	}
+	if time.Now().After(stored.Expires) {
+		stored = absent
+	}
+	return stored, data, nil
+}
+
+func (u use) setContext(kind Kind, id, none, target string) error {
+	for {
+		old, oldData, err := u.context(kind, id, none)
+		if err != nil || old.CurrentID == target && (target == none || u.isFresh(old)) {
+			return err
+		}
+		stored := storedContext{formatVersion, id, target, time.Now().Add(u.Keep).UTC()}
+		data, err := json.Marshal(stored)
+		if err != nil {
+			return err
+		}
+		if swapped, err := u.swap(KeyOf(u.Name, kind, id), oldData, Item{data, stored.Expires}); swapped || err != nil {
+			return err
+		}
+	}
+}

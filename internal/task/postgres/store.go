@@ -1,0 +1,148 @@
+// Package postgres is the [task.Store] on PostgreSQL.
+package postgres
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+)
+
+const (
+	// defaultConnections is the pool's size unless the URL has pool_max_conns. pgx's own follows the CPUs, which say nothing of a wait for a commit.
+	defaultConnections    = 16
+	defaultConnectTimeout = 5 * time.Second
+	// sweepBatch keeps each delete short, so that it holds few locks.
+	sweepBatch = 1000
+)
+
+// ErrURL never quotes the URL, which may hold a password.
+var ErrURL = errors.New("not a PostgreSQL URL such as postgres://user:password@host:5432/database?sslmode=verify-full; " +
+	"percent-encode any / ? # or % in the password, and check that the files which it names exist")
+
+// Store implements [task.Store].
+type Store struct {
+	pool   *pgxpool.Pool
+	schema *schema
+}
+
+// CheckURL reports whether Open would take url.
+func CheckURL(url string) error {
+	_, err := parse(url)
+	return err
+}
+
+func parse(url string) (*pgxpool.Config, error) {
+	if !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") {
+		return nil, ErrURL
+	}
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		return nil, ErrURL
+	}
+	if !strings.Contains(url, "pool_max_conns=") {
+		config.MaxConns = defaultConnections
+	}
+	if config.ConnConfig.ConnectTimeout == 0 {
+		config.ConnConfig.ConnectTimeout = defaultConnectTimeout
+	}
+	config.MinConns, config.MinIdleConns = 0, 0 // The pool would open those at once.
+	return config, nil
+}
+
+// Open does not connect. The store closes itself once nothing refers to it, so a call that outlives its configuration can go on using it.
+func Open(url string) (*Store, error) {
+	config, err := parse(url)
+	if err != nil {
+		return nil, err
+	}
+	pool, err := pgxpool.NewWithConfig(context.Background(), config)
+	if err != nil {
+		return nil, ErrURL
+	}
+	s := &Store{pool: pool, schema: &schema{pool: pool}}
+	runtime.AddCleanup(s, func(pool *pgxpool.Pool) { go pool.Close() }, pool)
+	return s, nil
+}
+
+// CloseIdle closes the connections that are open now. Later calls make new ones.
+func (s *Store) CloseIdle() { s.pool.Reset() }
+
+// Prepare connects, and creates or migrates the tables. Every other method does so too if need be.
+func (s *Store) Prepare(ctx context.Context) error { return s.schema.ensure(ctx) }
+
+// exec returns how many rows a statement has changed.
+func (s *Store) exec(ctx context.Context, statement string, args pgx.NamedArgs) (int64, error) {
+	if err := s.schema.ensure(ctx); err != nil {
+		return 0, err
+	}
+	tag, err := s.pool.Exec(ctx, statement, args)
+	return tag.RowsAffected(), s.schema.check(err)
+}
+
+// values returns the one column of a query's rows.
+func (s *Store) values(ctx context.Context, query string, args pgx.NamedArgs) (values [][]byte, err error) {
+	if err := s.schema.ensure(ctx); err != nil {
+		return nil, err
+	}
+	// After a restart of the database, the first try may meet a connection that is dead.
+	for range 2 {
+		rows, _ := s.pool.Query(ctx, query, args) // CollectRows returns its error.
+		if values, err = pgx.CollectRows(rows, pgx.RowTo[[]byte]); err == nil || ctx.Err() != nil {
+			break
+		}
+	}
+	return values, s.schema.check(err)
+}
+
+// Get implements [task.Store].
+func (s *Store) Get(ctx context.Context, key task.Key) ([]byte, error) {
+	values, err := s.values(ctx, `SELECT value FROM a2a_failure_items WHERE key = @key`, pgx.NamedArgs{"key": key.Path()})
+	if err != nil || len(values) == 0 {
+		return nil, err
+	}
+	return values[0], nil
+}
+
+// Swap implements [task.Store], in one statement.
+func (s *Store) Swap(ctx context.Context, key task.Key, old []byte, item task.Item) (bool, error) {
+	statement := `UPDATE a2a_failure_items SET value = @value, expires = @expires WHERE key = @key AND value = @old`
+	if old == nil {
+		statement = `INSERT INTO a2a_failure_items (key, value, expires) VALUES (@key, @value, @expires) ON CONFLICT DO NOTHING`
+	}
+	changed, err := s.exec(ctx, statement, pgx.NamedArgs{"key": key.Path(), "old": old, "value": item.Value, "expires": item.Expires})
+	return changed == 1, err
+}
+
+// Delete implements [task.Store].
+func (s *Store) Delete(ctx context.Context, key task.Key) (bool, error) {
+	deleted, err := s.exec(ctx, `DELETE FROM a2a_failure_items WHERE key = @key`, pgx.NamedArgs{"key": key.Path()})
+	return deleted == 1, err
+}
+
+// Sample implements [task.Store].
+func (s *Store) Sample(ctx context.Context, name string, kind task.Kind, limit int) ([][]byte, error) {
+	dir := task.Dir(name, kind)
+	// The character after the slash is the zero.
+	return s.values(ctx, `SELECT value FROM a2a_failure_items WHERE key > @from AND key < @to LIMIT @limit`,
+		pgx.NamedArgs{"from": dir + "/", "to": dir + "0", "limit": limit})
+}
+
+// Sweep implements [task.Store]. Each row has its expiry, so it sweeps every name.
+func (s *Store) Sweep(ctx context.Context, _ string, _ time.Duration) error {
+	for {
+		// FOR UPDATE looks at the expiry again, in case the row has just been renewed.
+		deleted, err := s.exec(ctx, `DELETE FROM a2a_failure_items WHERE key = ANY (ARRAY(
+			SELECT key FROM a2a_failure_items WHERE expires < @now ORDER BY expires LIMIT @batch FOR UPDATE SKIP LOCKED))`,
+			pgx.NamedArgs{"now": time.Now(), "batch": sweepBatch})
+		if err != nil || deleted < sweepBatch {
+			return err
+		}
+	}
+}
