@@ -25,6 +25,8 @@ type Response struct {
 	Idempotent bool
 	// WatchOutput asks for Event.Output, which costs a look at the history.
 	WatchOutput bool
+	// WatchContext asks for Event.ContextID.
+	WatchContext bool
 	// PublicID, unless empty, replaces every task id in the response, except in a list of tasks.
 	// Events and failures still report the agent's id. It may be changed between two messages.
 	PublicID string

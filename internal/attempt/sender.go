@@ -182,10 +182,10 @@ func (s *senderTLS) state() (*tls.ConnectionState, error) {
 // Context returns the request's, which ends with Close.
 func (r *Restored) Context() context.Context { return r.ctx }
 
-// Run makes the attempt.
-func (r *Restored) Run(a *Attempt, sink Sink) error {
+// Run makes the attempt under ctx, which must descend from [Restored.Context].
+func (r *Restored) Run(ctx context.Context, a *Attempt, sink Sink) error {
 	r.attempt.Store(a)
-	if a.Run(r.ctx, &r.Request, sink); r.refused.Load() {
+	if a.Run(ctx, &r.Request, sink); r.refused.Load() {
 		return ErrUnknownPlaceholder
 	}
 	return nil

@@ -46,7 +46,7 @@ func TestARestoredRequestIsItsSendersOrIsNotSent(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		err = restored.Run(&attempt.Attempt{Header: http.Header{}}, new(sink))
+		err = restored.Run(restored.Context(), &attempt.Attempt{Header: http.Header{}}, new(sink))
 		if restored.Close(); got != want || errors.Is(err, attempt.ErrUnknownPlaceholder) != (want == "not sent") {
 			t.Errorf("%s: got %q and %v, want %q", text, got, err, want)
 		}

@@ -15,6 +15,14 @@ func NoCall(ctx context.Context) {
 	addPlaceholders(ctx, func(key string) (any, bool) { return "", strings.HasPrefix(key, placeholderPrefix) })
 }
 
+// HasSeen reports whether a request has passed through the handler, as a call or not.
+func HasSeen(ctx context.Context) (seen bool) {
+	if replacer, ok := ctx.Value(caddy.ReplacerCtxKey).(*caddy.Replacer); ok {
+		_, seen = replacer.Get(placeholderPrefix + "operation")
+	}
+	return seen
+}
+
 func addPlaceholders(ctx context.Context, provider caddy.ReplacerFunc) {
 	if replacer, ok := ctx.Value(caddy.ReplacerCtxKey).(*caddy.Replacer); ok {
 		replacer.Map(provider)

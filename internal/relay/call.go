@@ -36,6 +36,8 @@ type call struct {
 	retrier *retrier
 	// recovery is nil unless the call is under recover.
 	recovery *underRecovery
+	// router is nil unless lb_policy a2a may follow.
+	router *router
 	// first saves most calls an allocation.
 	first run
 }
@@ -63,6 +65,8 @@ const (
 	retryLater
 	// consultRecord sets an answer aside, until its task's record tells what the caller is shown.
 	consultRecord
+	// askNextUpstream drops the answer of an upstream that does not have the task.
+	askNextUpstream
 )
 
 // serve is a call from start to end, once [Relay.ServeHTTP] has detected it.
@@ -80,11 +84,11 @@ func (c *call) serve() error {
 				c.deliver(run, event)
 			case follow:
 				run.handOver()
-			case retryLater, consultRecord:
+			case retryLater, consultRecord, askNextUpstream:
 				run.drop(event)
 			}
 		}
-		if next != follow {
+		if next != follow && next != askNextUpstream {
 			run.countRetry()
 		}
 		switch next {
@@ -95,6 +99,8 @@ func (c *call) serve() error {
 				return c.finishWithKept(failed)
 			}
 			run = c.newRun()
+		case askNextUpstream:
+			run = c.newRunOf(run.number)
 		case consultRecord:
 			own := c.recovery.named.consultRecord(run)
 			if own == nil {
@@ -108,6 +114,9 @@ func (c *call) serve() error {
 }
 
 func (c *call) decide(run *run, event *a2a.Event) action {
+	if c.router != nil && c.router.observe(run, event) {
+		return askNextUpstream
+	}
 	if c.recovery != nil && event.Kind != frame.Filler && c.recovery.observe(run, event) {
 		return consultRecord
 	}
@@ -258,6 +267,9 @@ func (c *call) deadlineWithin(limit time.Duration) time.Time {
 
 func (c *call) callerLeft() bool { return c.reply.Err() != nil || c.ctx.Err() != nil }
 
+// mayRepeat reports whether an attempt may be dropped for another.
+func (c *call) mayRepeat() bool { return c.retrier != nil || c.router.maySearch() }
+
 func (c *call) isNewSend() bool { return c.a2a.Operation.Sends() && !c.a2a.Bound }
 
 // publicTaskID returns the id that the caller knows its task by, or "".
@@ -278,7 +290,7 @@ func (c *call) recordTask() {
 func (c *call) client() *upstream.Client {
 	rl := c.relay
 	return &upstream.Client{
-		Request: &c.request, Call: c.a2a, MaxMemory: rl.memory.Limit, OnGet: c.record.OwnGet,
+		Request: &c.request, Call: c.a2a, MaxMemory: rl.memory.Limit, IsBalanced: c.router != nil, OnGet: c.record.OwnGet,
 		NewResponse: func(call *a2a.Call) a2a.Response { return rl.newResponse(call, 0, nil) },
 	}
 }

@@ -70,8 +70,12 @@ func (c *call) open(w http.ResponseWriter, r *http.Request, detected a2a.Call) b
 	mayRetry := rl.retries() && recognition != a2a.NotA2A
 	mayResume := rl.patience != 0 && !rl.dryRun && (known.Operation.Streams() || recognition == a2a.Undecided)
 	mayRecover := rl.storesTasks() && recognised && known.Version != a2a.V01
+	if rl.routes() && recognition != a2a.NotA2A {
+		c.router = &router{call: c}
+	}
+	maySearch := c.router != nil && known.TaskID != ""
 	// Placeholders on a detached request would find the body that we have read empty.
-	if mayResume || mayRecover || mayRetry && body.Keeping() >= attempt.SoFar || readsAhead && c.request.Detached() {
+	if mayResume || mayRecover || maySearch || mayRetry && body.Keeping() >= attempt.SoFar || readsAhead && c.request.Detached() {
 		if !c.request.Isolate() && (mayRetry || mayResume) {
 			mayRetry = false
 			rl.observer.WarnOnce("retry and resume are off: this version of Caddy keeps a request's routing state in a way that cannot be reset")

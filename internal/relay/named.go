@@ -131,9 +131,17 @@ func (n *namedTask) reportFailure(ctx context.Context, target upstream.Run, cont
 
 // currentRun says where to find the task's current run, when no answer has told.
 func (n *namedTask) currentRun(ctx context.Context) upstream.Run {
-	return upstream.Run{TaskID: n.task.Record().CurrentID, Upstream: n.task.Upstream(ctx)}
+	record := n.task.Record()
+	run := upstream.Run{TaskID: record.CurrentID, Upstream: record.Upstream}
+	if run.Upstream == "" && n.call.router != nil {
+		run.Upstream = n.call.relay.finder.Task(run.TaskID)
+	}
+	if run.Upstream == "" {
+		run.Upstream = n.task.Upstream(ctx)
+	}
+	return run
 }
 
 func (n *namedTask) agent(target upstream.Run) recovery.Agent {
-	return agent{n.call.client(), target, n.call.relay.supervisor.Ledger, &n.call.record}
+	return agent{n.call.client(), target, n.call.relay, &n.call.record}
 }

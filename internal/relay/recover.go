@@ -23,6 +23,8 @@ type underRecovery struct {
 	named *namedTask
 	// publicID and publicContext are the ids that the response must show in place of the agent's, if any.
 	publicID, publicContext string
+	// currentContext is the agent's id for the one that the request names, if that differs.
+	currentContext string
 	// firstContext is the one that a new send's caller was given.
 	firstContext string
 	// setCookies are the Set-Cookie lines of the earlier runs that the caller has seen.
@@ -51,6 +53,7 @@ func (u *underRecovery) rewriteRequest(run *run) (err error) {
 			changes.ContextID = record.CurrentContext
 		}
 	}
+	u.currentContext = changes.ContextID
 	if id := c.retrier.series.PublicID(); id != "" {
 		u.publicID, u.publicContext = id, u.firstContext
 	}

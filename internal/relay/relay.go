@@ -14,6 +14,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/config"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/dialects"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/affinity"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
@@ -42,6 +43,9 @@ type Relay struct {
 	recovers bool
 	// supervisor is nil without retry.
 	supervisor *recovery.Supervisor
+	// isBalanced says that lb_policy a2a may follow. It is nil in a dry run.
+	isBalanced *atomic.Bool
+	finder     affinity.Finder
 }
 
 // Lasting is the state of a directive that outlives a reload. The zero value is ready.
@@ -58,6 +62,10 @@ type Surroundings struct {
 	Store task.Store
 	Group *recovery.Group
 	Route func() string
+	// IsBalanced is set, perhaps later, if lb_policy a2a may follow. That needs Homes, and uses Shared if there is a global store.
+	IsBalanced *atomic.Bool
+	Homes      *affinity.Homes
+	Shared     task.Store
 	// Exiting is closed when the process begins to exit.
 	Exiting <-chan struct{}
 }
@@ -88,7 +96,10 @@ func New(c *config.Config, around Surroundings) (*Relay, error) {
 		observer.SampleUnclassified()
 	}
 	if !c.DryRun {
-		rl.deadline = time.Duration(c.Deadline)
+		rl.deadline, rl.isBalanced, rl.finder.Homes = time.Duration(c.Deadline), around.IsBalanced, around.Homes
+	}
+	if around.Shared != nil {
+		rl.finder.Ledger = &task.Ledger{Options: task.Options{Store: around.Shared, Name: c.AgentName(), Keep: c.KeepTime(), OnFault: observer.StorageFault}}
 	}
 	if c.Retry == nil {
 		return rl, nil
@@ -128,6 +139,8 @@ func (rl *Relay) Close() {
 }
 
 func (rl *Relay) retries() bool { return rl.supervisor != nil && !rl.dryRun }
+
+func (rl *Relay) routes() bool { return rl.isBalanced != nil && rl.isBalanced.Load() }
 
 func (rl *Relay) storesTasks() bool { return rl.supervisor != nil && rl.supervisor.Group != nil }
 
@@ -173,7 +186,7 @@ func passOn(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) erro
 
 // requestLimit is how much of a request is kept.
 func (rl *Relay) requestLimit() int {
-	if rl.retries() {
+	if rl.retries() || rl.routes() {
 		return rl.maxBuffer
 	}
 	return min(frame.HoldLimit, rl.maxBuffer)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/affinity"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/upstream"
@@ -16,7 +17,7 @@ import (
 type agent struct {
 	client   *upstream.Client
 	failed   upstream.Run
-	ledger   *task.Ledger
+	relay    *Relay
 	reporter recovery.Reporter
 }
 
@@ -43,13 +44,24 @@ func (r resend) Origin() recovery.Origin { return originOf(&r.loaded.Call) }
 
 func (r resend) Prepare(ctx context.Context, deadline time.Time) (func() (recovery.Location, *recovery.Failure), error) {
 	call := &r.loaded.Call
-	changes := retargeting(ctx, r.ledger, call)
+	changes := retargeting(ctx, r.relay.supervisor.Ledger, call)
 	if call.Remaining != 0 {
 		// A send of format 1 has no deadline.
 		changes.Remaining = remainingUntil(cmp.Or(deadline, r.saved.Add(call.Remaining)))
 	}
-	send, err := r.loaded.Prepare(changes, recovery.StartLimit)
-	return func() (recovery.Location, *recovery.Failure) { return r.fateOf(send()) }, err
+	route, finder := &affinity.Route{Avoid: r.failed.Upstream}, r.relay.finder
+	if call.NamesContext {
+		route = &affinity.Route{Home: r.failed.Upstream}
+	}
+	send, err := r.loaded.Prepare(changes, route, recovery.StartLimit)
+	return func() (recovery.Location, *recovery.Failure) {
+		where, failure := r.fateOf(send())
+		if route.IsUsed && failure == nil && where.ContextID != "" {
+			finder.Remember(where.ContextID, where.Upstream)
+			finder.Record(context.WithoutCancel(ctx), where.ContextID, where.Upstream, affinity.Placement{})
+		}
+		return where, failure
+	}, err
 }
 
 func (r resend) fateOf(answer *upstream.Answer, err error) (recovery.Location, *recovery.Failure) {

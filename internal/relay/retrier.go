@@ -85,7 +85,7 @@ func (r *retrier) prepare(run *run) {
 	if c.request.Body.Keeping() == attempt.Whole && c.request.Isolated() {
 		response.Limits.Hold = c.relay.maxBuffer
 	}
-	if !r.mayRetry(response.IsStream() && c.recovery == nil) {
+	if !r.mayRetry(response.IsStream() && c.recovery == nil) && !c.router.maySearch() {
 		c.request.Body.Release()
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/affinity"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/attempt"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
@@ -95,11 +96,15 @@ const (
 	dropped
 )
 
-func (c *call) newRun() *run {
+// newRun returns the call's next attempt.
+func (c *call) newRun() *run { return c.newRunOf(c.reply.Attempts + 1) }
+
+// newRunOf returns a run of an attempt, which has several if it goes from one upstream to the next.
+func (c *call) newRunOf(number int) *run {
 	c.request.Lock()
 	defer c.request.Unlock()
 	r := &c.first
-	if c.reply.Attempts++; c.reply.Attempts > 1 {
+	if c.reply.Attempts = number; r.call != nil {
 		r = new(run)
 		c.task.startNextRun()
 		c.request.Rewind()
@@ -107,14 +112,14 @@ func (c *call) newRun() *run {
 	}
 	r.call, r.sink, r.number, r.drainTime, c.keepAlive.silentSince = c, r, c.reply.Attempts, drainLimit, c.started
 	switch {
-	case c.retrier == nil:
+	case !c.mayRepeat():
 		r.attempt.Header = c.intake.outerHeader
 	case c.reply.Committed():
 		r.attempt.Header = http.Header{} // What has been sent is not this attempt's.
 	default:
 		r.attempt.Header = c.intake.outerHeader.Clone() // An attempt that is dropped leaves nothing behind.
 	}
-	if r.number > 1 {
+	if r != &c.first {
 		c.keepAlive.silentSince = time.Now()
 	}
 	return r
@@ -133,7 +138,7 @@ func (r *run) events(yield func(*a2a.Event) bool) {
 	r.yield = yield
 	defer r.close()
 	ctx, deadline := c.ctx, c.deadline()
-	if c.retrier != nil || !deadline.IsZero() || c.relay.patience != 0 && c.request.Isolated() && !c.relay.dryRun {
+	if c.mayRepeat() || !deadline.IsZero() || c.relay.patience != 0 && c.request.Isolated() && !c.relay.dryRun {
 		// A context with a deadline would make Caddy count the agent as unhealthy.
 		// This one ends with the request's, and not before: handle_errors may still use it.
 		ctx, r.cancel = context.WithCancel(ctx)
@@ -146,7 +151,7 @@ func (r *run) events(yield func(*a2a.Event) bool) {
 	}
 	if r.own != nil {
 		r.own.write(ctx, r)
-	} else if c.retrier == nil || r.prepareRequest() {
+	} else if c.retrier == nil && c.router == nil || r.prepareRequest() {
 		r.runHandlers(ctx)
 	}
 
@@ -155,7 +160,7 @@ func (r *run) events(yield func(*a2a.Event) bool) {
 	r.ending = r.end()
 }
 
-// prepareRequest is for a call that may be retried. It reports false if the caller has been answered instead.
+// prepareRequest is for a call that may be retried or routed. It reports false if the caller has been answered instead.
 func (r *run) prepareRequest() bool {
 	c := r.call
 	c.request.Lock()
@@ -166,8 +171,11 @@ func (r *run) prepareRequest() bool {
 		c.deliver(r, new(unknownRun(classify.NotStarted)))
 		return false
 	}
-	r.attempt.AvoidStale = !c.a2a.Operation.Repeatable()
-	r.keepsRequest = c.request.Body.Keeping() == attempt.SoFar || c.retrier.mayRetry(false)
+	if c.router != nil {
+		c.router.plan()
+	}
+	r.attempt.AvoidStale = c.retrier != nil && !c.a2a.Operation.Repeatable()
+	r.keepsRequest = c.router.maySearch() || c.retrier != nil && (c.request.Body.Keeping() == attempt.SoFar || c.retrier.mayRetry(false))
 	return true
 }
 
@@ -178,6 +186,9 @@ func (r *run) runHandlers(ctx context.Context) {
 	}
 	if own := r.attempt.Own; own != nil && own.IsCallers {
 		c.request.Body.Skip()
+	}
+	if c.router != nil {
+		ctx = affinity.With(ctx, &c.router.route)
 	}
 	func() {
 		defer r.stopWatchdog()
@@ -240,12 +251,13 @@ func (r *run) Begin(status int, header http.Header) {
 	if c.recognize() {
 		response.Format, response.UpstreamStatus = c.a2a.Dialect.FormatOf(status, header), r.attempt.UpstreamStatus(status)
 	}
-	if header["Trailer"] != nil || (c.retrier != nil || c.relay.patience != 0) && (response.Format != frame.Document || c.a2a.Operation.Streams()) {
+	if header["Trailer"] != nil || (c.mayRepeat() || c.relay.patience != 0) && (response.Format != frame.Document || c.a2a.Operation.Streams()) {
 		r.keepHeader()
 	}
 	if c.relay.patience != 0 && c.task.seen == nil && response.IsStream() {
 		c.task.seen = resume.NewSeen(&c.relay.resuming, c.isNewSend())
 	}
+	response.WatchContext = c.router != nil && r.own == nil && c.router.watchesContext()
 	if response.WatchOutput = c.relay.dryRun && c.relay.supervisor != nil; c.retrier != nil {
 		c.retrier.prepare(r)
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/affinity"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/attempt"
 )
 
@@ -35,7 +36,9 @@ type Client struct {
 	NewResponse func(call *a2a.Call) a2a.Response
 	// MaxMemory is the most that an answer could ever be granted.
 	MaxMemory int64
-	OnGet     func()
+	// IsBalanced says that lb_policy a2a may follow, and is to be told where each call belongs.
+	IsBalanced bool
+	OnGet      func()
 }
 
 // Run says where to find one run of a task.
@@ -66,13 +69,31 @@ func (c *Client) Peek(ctx context.Context, run Run) *Answer {
 
 // find asks again if the balancer has chosen an upstream that cannot speak for the run.
 func (c *Client) find(ctx context.Context, run Run, history int) *Answer {
+	route := &affinity.Route{Home: run.Upstream, NamesTask: true}
+	if c.IsBalanced {
+		ctx = affinity.With(ctx, route)
+	}
 	for tries := 1; ; tries++ {
-		answer := c.get(ctx, run, history)
-		if !answer.Strayed || tries == maxStrays || ctx.Err() != nil {
+		answer, verdict := c.get(ctx, run, history), affinity.NotFound
+		isMiss := answer.Error != nil && answer.Error.NotFound
+		if isMiss {
+			verdict = route.Denied()
+		}
+		// Upstreams may share their tasks. If they count their ids, each has its own task of this one.
+		isOthers := run.Upstream != "" && answer.Upstream != run.Upstream && !route.IsHome
+		if verdict != affinity.NotFound || isOthers && (isMiss || answer.HasTask() && a2a.MayBeReused(run.TaskID)) {
+			answer.Strayed, answer.Error, answer.Failed, answer.Problem = true, nil, nil, errStrayed
+		}
+		switch {
+		case ctx.Err() != nil:
+			return answer
+		case answer.IsWorthRepeating() && route.CanAskAnother():
+		case answer.Strayed && !route.IsUsed && tries < maxStrays:
+			time.Sleep(rand.N(strayJitter)) //nolint:gosec // Jitter keeps no secret.
+		default:
 			return answer
 		}
 		answer.Release()
-		time.Sleep(rand.N(strayJitter)) //nolint:gosec // Jitter keeps no secret.
 	}
 }
 
@@ -92,13 +113,6 @@ func (c *Client) get(ctx context.Context, run Run, history int) *Answer {
 	answer := sink.answer(ctx, try)
 	if answer.HasTask() && (answer.Task.Kind != a2a.TaskContent || answer.Task.TaskID != run.TaskID) {
 		answer.Failed, answer.Problem = nil, errOtherTask
-	}
-	if run.Upstream != "" && answer.Upstream != run.Upstream {
-		// Upstreams may share their tasks. If they count their ids, each has its own task of this one.
-		answer.Strayed = answer.Error != nil && answer.Error.NotFound || answer.HasTask() && a2a.MayBeReused(run.TaskID)
-	}
-	if answer.Strayed {
-		answer.Error, answer.Failed, answer.Problem = nil, nil, errStrayed
 	}
 	return answer
 }

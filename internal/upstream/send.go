@@ -8,6 +8,7 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/dialects"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/affinity"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/attempt"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
@@ -80,8 +81,8 @@ func (c *Client) Load(saved *task.Send) (*Resend, error) {
 	return resend, err
 }
 
-// Prepare returns the function that makes the send, with these changes. An error from either means that nothing was sent.
-func (r *Resend) Prepare(changes a2a.Retargeting, limit time.Duration) (send func() (*Answer, error), err error) {
+// Prepare returns the function that makes the send, with these changes and by this route. An error from either means that nothing was sent.
+func (r *Resend) Prepare(changes a2a.Retargeting, route *affinity.Route, limit time.Duration) (send func() (*Answer, error), err error) {
 	saved := r.saved
 	request, err := r.Call.Dialect.Retarget(&r.Call, a2a.OwnRequest{Method: saved.Method, URL: r.target, Body: saved.Body}, saved.Header, changes)
 	if err != nil {
@@ -95,7 +96,7 @@ func (r *Resend) Prepare(changes a2a.Retargeting, limit time.Duration) (send fun
 		defer restored.Close()
 		defer time.AfterFunc(limit, restored.Close).Stop()
 		sink, try := r.client.newCollector(&r.Call), &attempt.Attempt{Header: http.Header{}, AvoidStale: true}
-		if err := restored.Run(try, sink); err != nil {
+		if err := restored.Run(affinity.With(restored.Context(), route), try, sink); err != nil {
 			sink.response.Limits.Memory.Release()
 			return nil, err
 		}

@@ -22,7 +22,7 @@ func readMessage(response *a2a.Response, encoded []byte) (edited []byte, event a
 		edited = readParents(response, message, wholeMessage, &event)
 	case operation == a2a.List:
 		edited = readParents(response, message, responseTask, &event)
-		event.TaskID = ""
+		event.TaskID, event.ContextID = "", ""
 	case !operation.Sends() && operation != a2a.Subscribe:
 	case message.Get(responseTask) != nil:
 		edited = readParents(response, message, responseTask, &event)
@@ -34,7 +34,7 @@ func readMessage(response *a2a.Response, encoded []byte) (edited []byte, event a
 			event.Progress = a2a.Settled
 		}
 	case message.Get(responseMessage) != nil:
-		event.Output, event.Progress = true, a2a.Replied
+		event.Output, event.Progress, event.ContextID = true, a2a.Replied, string(message.Get(responseMessage).Get(messageContextID))
 	case message.Get(responseArtifactUpdate) != nil:
 		if event.Output = true; response.Renames() {
 			event.TaskID = string(message.Get(responseArtifactUpdate).Get(parentID))
@@ -126,7 +126,7 @@ func parseParent(encoded protoedit.Message, isTask bool) (p parent, ok bool) {
 
 // addTo sets the event's task id, progress and output.
 func (p *parent) addTo(event *a2a.Event) {
-	event.TaskID, event.Progress = string(p.encoded.Get(parentID)), p.state.Progress()
+	event.TaskID, event.ContextID, event.Progress = string(p.encoded.Get(parentID)), string(p.encoded.Get(parentContextID)), p.state.Progress()
 	event.Output = event.Output ||
 		p.isTask && hasOutput(p.encoded, string(p.message.Get(messageID))) ||
 		p.state != a2a.Failed && p.message != nil && p.message.Varint(messageRole) != roleUser

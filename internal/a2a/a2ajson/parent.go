@@ -81,7 +81,7 @@ func (r *reader) beginMember(p *parent, mark jsonscan.Mark, offset int64, first 
 	case atState, atKind, atStatusRole:
 		return maxWord
 	case atContextID:
-		if p.hasContext = true; r.renames.active() {
+		if p.hasContext = true; r.renames.active() || r.response.WatchContext {
 			return r.beginID(offset, first)
 		}
 	case atFinal:

@@ -163,7 +163,7 @@ func (r *reader) startsLikeLastArtifact(p []byte) bool {
 // skipRest ends the reading of a healthy message, once its task is known.
 func (r *reader) skipRest() {
 	known := r.event.TaskID != "" || r.depth > 0 && len(r.parents[r.depth-1].task()) > 0
-	if !known || r.renames.active() || len(r.findings) > 0 || r.expecting != anyMessage || r.response.Call.Operation == a2a.List {
+	if !known || r.response.WatchContext && r.event.ContextID == "" && r.response.Format == frame.Document || r.renames.active() || len(r.findings) > 0 || r.expecting != anyMessage || r.response.Call.Operation == a2a.List {
 		return
 	}
 	for i := range r.depth {

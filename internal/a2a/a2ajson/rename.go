@@ -85,6 +85,10 @@ func (r *reader) beginID(offset int64, first byte) (keep int) {
 
 func (r *reader) endID(mark jsonscan.Mark, raw []byte) {
 	n := &r.renames
+	isContext := mark == atContextID || mark == atRepeatedContext
+	if id := unquote(raw); isContext && len(id) > 0 && r.event.ContextID != string(id) {
+		r.event.ContextID = string(id)
+	}
 	if !n.reading {
 		return
 	}
@@ -95,9 +99,7 @@ func (r *reader) endID(mark jsonscan.Mark, raw []byte) {
 	old, id, text := unquote(raw), n.public.task, n.quoted.task
 	switch mark {
 	case atContextID, atRepeatedContext:
-		if id, text = n.public.context, n.quoted.context; r.event.ContextID != string(old) && len(old) > 0 {
-			r.event.ContextID = string(old)
-		}
+		id, text = n.public.context, n.quoted.context
 	case atTaskName:
 		before, named, after := taskname.Split(string(old))
 		if before == "" {

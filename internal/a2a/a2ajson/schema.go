@@ -50,6 +50,7 @@ const (
 	withTask
 	withList
 	watchingOutput
+	watchingContext
 	renaming
 	withPushConfig
 	// withPushConfig01 has the task's id where later versions have the config's.
@@ -83,6 +84,9 @@ func schemaFor(x *a2a.Response) *jsonscan.Schema {
 	if x.WatchOutput {
 		l |= watchingOutput
 	}
+	if x.WatchContext {
+		l |= watchingContext
+	}
 	if publicOf(x) != (public{}) {
 		l |= renaming
 	}
@@ -106,6 +110,10 @@ func (l layout) schema() *jsonscan.Schema {
 		l.addParent(result.At("statusUpdate"))
 		for _, reply := range []string{"message", "msg", "parts"} {
 			result.Add(reply, atReply)
+		}
+		if l&watchingContext != 0 {
+			result.Add("message.contextId", atRepeatedContext)
+			result.Add("msg.contextId", atRepeatedContext)
 		}
 		result.Add("artifactUpdate", atArtifactEvent)
 		result.Add("artifact", atArtifactEvent)

@@ -1,0 +1,99 @@
+package affinity
+
+import (
+	"context"
+	"hash/maphash"
+	"sync"
+	"unique"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+)
+
+// generationSize is how many of the latest tasks, and of the latest contexts, are sure to be remembered. Up to twice as many are.
+const generationSize = 100_000
+
+// Homes is what a process has learned of where tasks and contexts are. The zero value is ready, and it is safe for concurrent use.
+type Homes struct{ tasks, contexts table }
+
+// table forgets what has not been used for a generation. It holds hashes, so an id's length does not matter.
+type table struct {
+	mu                sync.Mutex
+	current, previous map[uint64]unique.Handle[string]
+}
+
+var seed = maphash.MakeSeed()
+
+func (t *table) get(id string) string {
+	key := maphash.String(seed, id)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	upstream, found := t.current[key]
+	if !found {
+		if upstream, found = t.previous[key]; !found {
+			return ""
+		}
+		t.putLocked(key, upstream)
+	}
+	return upstream.Value()
+}
+
+func (t *table) put(id, upstream string) {
+	key, handle := maphash.String(seed, id), unique.Make(upstream)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.putLocked(key, handle)
+}
+
+func (t *table) putLocked(key uint64, upstream unique.Handle[string]) {
+	if t.current == nil || len(t.current) >= generationSize {
+		t.previous, t.current = t.current, map[uint64]unique.Handle[string]{}
+	}
+	t.current[key] = upstream
+}
+
+// Finder is one directive's way to the homes.
+type Finder struct {
+	Homes *Homes
+	// Ledger is nil without a global store. With one, it is the authority on contexts, since several processes place them.
+	Ledger *task.Ledger
+}
+
+// Task returns the upstream that has a task, or "".
+func (f Finder) Task(id string) string { return f.Homes.tasks.get(id) }
+
+// NoteTask records that. An empty upstream forgets it.
+func (f Finder) NoteTask(id, upstream string) { f.Homes.tasks.put(id, upstream) }
+
+// Placement is where a context is.
+type Placement struct {
+	Upstream string
+	// isStored says that the store has this already. isUnsure says that it could not be asked, and may know better.
+	isStored, isUnsure bool
+}
+
+// Recall returns the upstream that has a context, as far as this process knows, or "".
+func (f Finder) Recall(contextID string) string { return f.Homes.contexts.get(contextID) }
+
+// Context looks a context up.
+func (f Finder) Context(ctx context.Context, id string) (found Placement) {
+	if f.Ledger != nil && a2a.Storable(id) != "" {
+		var err error
+		found.Upstream, found.isStored, err = f.Ledger.Home(ctx, id)
+		found.isUnsure = err != nil
+	}
+	if found.Upstream == "" {
+		found.Upstream = f.Recall(id)
+	}
+	return found
+}
+
+// Remember records a context's upstream in this process alone.
+func (f Finder) Remember(contextID, upstream string) { f.Homes.contexts.put(contextID, upstream) }
+
+// Record does so in the store. before is what [Finder.Context] gave for the same id, if it was asked.
+func (f Finder) Record(ctx context.Context, contextID, upstream string, before Placement) {
+	if f.Ledger != nil && a2a.Storable(contextID) != "" && !before.isUnsure && (!before.isStored || before.Upstream != upstream) {
+		_ = f.Ledger.SetHome(ctx, contextID, upstream) // The fault has been reported, and the next turn through this process tries again.
+	}
+}
