@@ -11,14 +11,13 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyevents"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-	"github.com/caddyserver/certmagic"
 	"go.uber.org/zap"
 
 	"github.com/a2a-failure/caddy-a2a-failure/config"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/affinity"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/relay"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/task/files"
 )
 
 // pool keeps each value while some configuration uses it. Caddy provisions a new
@@ -74,6 +73,27 @@ func (l *leases) lasting(ctx context.Context, agent string) *relay.Lasting {
 	lease(l, taken)
 	lease(l, taken.positionKey)
 	return lasting.(*relay.Lasting)
+}
+
+// homesKey is a directive's name.
+type homesKey string
+
+// homes returns what the directives of one name have learned of their upstreams.
+func (l *leases) homes(name string) *affinity.Homes {
+	homes, _ := pool.LoadOrStore(homesKey(name), new(affinity.Homes))
+	lease(l, homesKey(name))
+	return homes.(*affinity.Homes)
+}
+
+// balancedKey is a server of one configuration.
+type balancedKey struct{ server *caddyhttp.Server }
+
+// isBalanced returns the flag that says whether the server being provisioned under ctx has lb_policy a2a anywhere.
+func (l *leases) isBalanced(ctx context.Context) *atomic.Bool {
+	server, _ := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+	flag, _ := pool.LoadOrStore(balancedKey{server}, new(atomic.Bool))
+	lease(l, balancedKey{server})
+	return flag.(*atomic.Bool)
 }
 
 // pooledGroup sweeps for as long as some directive of its name has recover.
@@ -134,7 +154,7 @@ var (
 
 // watchLifecycle follows the configuration being provisioned under ctx. Caddy cleans it up only
 // after the last request has ended, which is too late to end a wait.
-func watchLifecycle(ctx caddy.Context, name string) error {
+func watchLifecycle(ctx caddy.Context, name string, global task.Store) error {
 	if ctx.Value(caddyhttp.ServerCtxKey) == nil {
 		return nil // A Go program is provisioning the handler by itself, and may have no apps.
 	}
@@ -142,15 +162,19 @@ func watchLifecycle(ctx caddy.Context, name string) error {
 	if err != nil {
 		return err
 	}
+	if global == nil {
+		global, _ = onFiles(ctx.Storage()) // Any other storage has no records of ours.
+	}
 	return app.(*caddyevents.App).Subscribe(&caddyevents.Subscription{
-		Events: []string{"started", "stopping"}, Handlers: []caddyevents.Handler{lifecycle{name, ctx.Storage()}},
+		Events: []string{"started", "stopping"}, Handlers: []caddyevents.Handler{lifecycle{name, global}},
 	})
 }
 
 // lifecycle implements [caddyevents.Handler].
 type lifecycle struct {
-	name    string
-	storage certmagic.Storage
+	name string
+	// store is where the name's records are by default, or nil.
+	store task.Store
 }
 
 func (l lifecycle) Handle(_ context.Context, event caddy.Event) error {
@@ -161,10 +185,9 @@ func (l lifecycle) Handle(_ context.Context, event caddy.Event) error {
 		return nil
 	}
 	isServing.Store(true)
-	// After a restart, only the default storage can tell that recover has been taken away.
-	_, recovers := pool.References(groupKey(l.name))
-	if _, isFile := l.storage.(*certmagic.FileStorage); isFile && !recovers {
-		go warnOfLiveRecords(files.New(l.storage), l.name, new(config.Recover).KeepTime())
+	// After a restart, only the default store can tell that recover has been taken away.
+	if _, recovers := pool.References(groupKey(l.name)); l.store != nil && !recovers {
+		go warnOfLiveRecords(l.store, l.name, config.DefaultKeep)
 	}
 	return nil
 }

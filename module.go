@@ -2,8 +2,8 @@
 // extension without changing them: it declares the extension in their cards,
 // adds a class to each failed task and error, and can retry transient failures.
 //
-// Importing it registers the handler http.handlers.a2a_failure, the Caddyfile
-// directive a2a_failure and the command caddy a2a-failure.
+// Importing it registers the handler http.handlers.a2a_failure and its Caddyfile directive, the
+// app and global option a2a_failure, the load balancing policy a2a, and the command caddy a2a-failure.
 package a2afailure
 
 import (
@@ -15,18 +15,19 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-	"github.com/caddyserver/certmagic"
 
 	directive "github.com/a2a-failure/caddy-a2a-failure/caddyfile"
 	"github.com/a2a-failure/caddy-a2a-failure/config"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/cli"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/relay"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/task/files"
 )
 
 func init() {
 	caddy.RegisterModule(Handler{})
+	caddy.RegisterModule(App{})
+	caddy.RegisterModule(SelectionPolicy{})
+	httpcaddyfile.RegisterGlobalOption(config.HandlerName, parseGlobalOption)
 	httpcaddyfile.RegisterHandlerDirective(config.HandlerName, parseDirective)
 	// This is before handle and route, so that it also runs when reverse_proxy is inside one.
 	httpcaddyfile.RegisterDirectiveOrder(config.HandlerName, httpcaddyfile.After, "encode")
@@ -56,15 +57,18 @@ func (Handler) CaddyModule() caddy.ModuleInfo {
 func (h *Handler) Provision(ctx caddy.Context) error {
 	h.leases = new(leases)
 	around := relay.Surroundings{Observer: observe.New(h.AgentName(), ctx.Logger()), Lasting: h.leases.lasting(ctx, h.AgentName()), Exiting: exiting}
-	storage, err := h.recoveryStorage(ctx)
+	global, err := globalStore(ctx)
 	if err != nil {
-		return fmt.Errorf("recover's storage: %w", err)
+		return err
 	}
-	if storage != nil {
-		around.Store, around.Route = files.New(storage), routeOf(ctx, h)
-		around.Group = h.leases.group(h.AgentName(), around.Store, h.Retry.Recover.KeepTime())
+	if around.Store, err = h.recoveryStore(ctx, global); err != nil {
+		return err
 	}
-	if err := watchLifecycle(ctx, h.AgentName()); err != nil {
+	if around.Store != nil {
+		around.Route, around.Group = routeOf(ctx, h), h.leases.group(h.AgentName(), around.Store, h.Retry.Recover.KeepTime())
+	}
+	around.Shared, around.Homes, around.IsBalanced = global, h.leases.homes(h.AgentName()), h.leases.isBalanced(ctx)
+	if err := watchLifecycle(ctx, h.AgentName(), global); err != nil {
 		return err
 	}
 	if h.relay, err = relay.New(&h.Config, around); err != nil {
@@ -76,25 +80,6 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		}
 	}
 	return nil
-}
-
-// recoveryStorage returns nil if nothing is to be stored.
-func (h *Handler) recoveryStorage(ctx caddy.Context) (certmagic.Storage, error) {
-	if h.Retry == nil || h.Retry.Recover == nil || h.DryRun {
-		return nil, nil
-	}
-	if h.Retry.Recover.Storage == nil {
-		return ctx.Storage(), nil
-	}
-	module, err := ctx.LoadModule(h.Retry.Recover, "Storage")
-	if err != nil {
-		return nil, err
-	}
-	converter, ok := module.(caddy.StorageConverter)
-	if !ok {
-		return nil, fmt.Errorf("%T is not a storage module", module)
-	}
-	return converter.CertMagicStorage()
 }
 
 // Cleanup implements [caddy.CleanerUpper].
@@ -144,7 +129,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 //			hold     <duration>
 //			idempotent
 //			recover {
-//				storage  <module> [{ ... }]
+//				storage  file_system <path>
 //				secret   <text>
 //				keep     <duration>
 //				progress <regexp>

@@ -117,6 +117,9 @@ func whereItBelongs(name string) string {
 	if name == "attempts" {
 		return " (write `retry <attempts>`)"
 	}
+	if find(appOptions(nil), name) >= 0 {
+		return " (it belongs in the global options, in `a2a_failure { }`)"
+	}
 	for block, options := range map[string][]option{
 		"a2a_failure": directiveOptions(new(config.Config)),
 		"rule":        ruleOptions(new(config.Rule), 0),

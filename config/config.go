@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"time"
 	"unicode/utf8"
 
 	"github.com/caddyserver/caddy/v2"
@@ -129,6 +130,14 @@ func (c *Config) check(firstRule int) error {
 
 // AgentName returns `name`, or its default.
 func (c *Config) AgentName() string { return cmp.Or(c.Name, defaultName) }
+
+// KeepTime returns how long the directive's records last: `recover`'s `keep`, or its default.
+func (c *Config) KeepTime() time.Duration {
+	if c.Retry == nil || c.Retry.Recover == nil {
+		return DefaultKeep
+	}
+	return c.Retry.Recover.KeepTime()
+}
 
 // BufferLimit returns `max_buffer`, or its default.
 func (c *Config) BufferLimit() int { return int(cmp.Or(c.MaxBuffer, defaultMaxBuffer)) }

@@ -13,16 +13,16 @@ import (
 	"github.com/caddyserver/caddy/v2"
 )
 
-const (
-	defaultKeep     = 720 * time.Hour
-	minSecretLength = 32
-)
+// DefaultKeep is how long a record lasts unless `keep` says otherwise.
+const DefaultKeep = 720 * time.Hour
+
+const minSecretLength = 32
 
 // Recover runs a failed task again after the caller has learned its id, and maps
 // that id to the new run's.
 type Recover struct {
-	// The storage module for aliases and sealed sends. Replicas must share it.
-	// Default: Caddy's own storage.
+	// A `file_system` storage module for this directive's records. No other module is safe
+	// for them. Default: the global `store`, or else Caddy's own storage if that is on files.
 	Storage json.RawMessage `json:"storage,omitempty" caddy:"namespace=caddy.storage inline_key=module"`
 
 	// Seals saved sends, so that they may go into storage. At least 32 characters.
@@ -71,4 +71,4 @@ func (r *Recover) ProgressPatterns() (patterns []*regexp.Regexp, err error) {
 }
 
 // KeepTime returns `keep`, or its default.
-func (r *Recover) KeepTime() time.Duration { return cmp.Or(time.Duration(r.Keep), defaultKeep) }
+func (r *Recover) KeepTime() time.Duration { return cmp.Or(time.Duration(r.Keep), DefaultKeep) }

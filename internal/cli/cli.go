@@ -10,10 +10,10 @@ import (
 func Command() caddycmd.Command {
 	return caddycmd.Command{
 		Name:  "a2a-failure",
-		Usage: "explain|check",
-		Short: "Explains A2A failures, and checks a deployment",
+		Usage: "explain|check|import",
+		Short: "Explains A2A failures, checks a deployment, and moves its records",
 		CobraFunc: func(command *cobra.Command) {
-			command.AddCommand(explainCommand(), checkCommand())
+			command.AddCommand(explainCommand(), checkCommand(), importCommand())
 		},
 	}
 }

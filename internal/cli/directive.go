@@ -24,23 +24,13 @@ func loadDirective(file, name string) (config.Config, error) {
 		}
 		return config.Config{}, nil
 	}
-	document, err := os.ReadFile(file) //nolint:gosec // The user names the file.
+	_, directives, err := loadConfig(file)
 	if err != nil {
 		return config.Config{}, err
 	}
-	if !json.Valid(document) {
-		document, _, err = caddyconfig.GetAdapter("caddyfile").Adapt(document, map[string]any{"filename": file})
-		if err != nil {
-			return config.Config{}, err
-		}
-	}
 	var candidates []config.Config
 	var names []string
-	for _, handler := range findHandlers(gjson.ParseBytes(document)) {
-		var directive config.Config
-		if err := json.Unmarshal([]byte(handler), &directive); err != nil {
-			return config.Config{}, fmt.Errorf("%s: %w", file, err)
-		}
+	for _, directive := range directives {
 		if names = append(names, directive.AgentName()); name == "" || name == directive.AgentName() {
 			candidates = append(candidates, directive)
 		}
@@ -54,6 +44,26 @@ func loadDirective(file, name string) (config.Config, error) {
 		return config.Config{}, fmt.Errorf("the directives in %s have different rules; choose one with --name: %s", file, known)
 	}
 	return candidates[0], candidates[0].Check()
+}
+
+// loadConfig returns a Caddyfile or JSON configuration as JSON, and its directives.
+func loadConfig(file string) (document gjson.Result, directives []config.Config, err error) {
+	text, err := os.ReadFile(file) //nolint:gosec // The user names the file.
+	if err == nil && !json.Valid(text) {
+		text, _, err = caddyconfig.GetAdapter("caddyfile").Adapt(text, map[string]any{"filename": file})
+	}
+	if err != nil {
+		return document, nil, err
+	}
+	document = gjson.ParseBytes(text)
+	for _, handler := range findHandlers(document) {
+		var directive config.Config
+		if err := json.Unmarshal([]byte(handler), &directive); err != nil {
+			return document, nil, fmt.Errorf("%s: %w", file, err)
+		}
+		directives = append(directives, directive)
+	}
+	return document, directives, nil
 }
 
 func findHandlers(value gjson.Result) (handlers []string) {

@@ -1,0 +1,42 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task/postgres"
+)
+
+// App is the global option a2a_failure, which is `apps.a2a_failure` in JSON.
+type App struct {
+	// The store of every directive that names no `storage` of its own. If omitted,
+	// that is Caddy's file storage.
+	Store *Store `json:"store,omitempty"`
+}
+
+// Store is a database that several Caddys share.
+type Store struct {
+	// The kind of database: `postgres`.
+	Driver string `json:"driver"`
+
+	// Where it is, as in `postgres://user:password@host:5432/database`. It may
+	// have any parameter that pgx takes, and what it lacks comes from `PGPASSWORD` and the like.
+	URL string `json:"url"`
+}
+
+// Check returns the first error in the configuration. It does not connect, and never quotes the URL.
+func (a *App) Check() error {
+	switch {
+	case a.Store == nil:
+		return nil
+	case a.Store.Driver != "postgres":
+		return errors.New("store: the only driver is postgres")
+	case strings.HasPrefix(a.Store.URL, "{"):
+		return errors.New("store takes no placeholder; for an environment variable, write {$NAME} in a Caddyfile")
+	}
+	if err := postgres.CheckURL(a.Store.URL); err != nil {
+		return fmt.Errorf("store: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/certmagic"
+	"github.com/spf13/cobra"
+	"github.com/tidwall/gjson"
+
+	"github.com/a2a-failure/caddy-a2a-failure/config"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task/files"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task/postgres"
+)
+
+func importCommand() *cobra.Command {
+	var to, from string
+	command := &cobra.Command{
+		Use:   "import --config FILE [--from FILE]",
+		Short: "Copies recover's records from a Caddy storage into the configured store",
+		Long: `For each directive with recover in --config, copies the records of its name into its store.
+They are read from the storage that the directive of that name has in --from, or else from that
+configuration's global storage. Both are Caddyfiles or JSON, and --from defaults to --config.
+
+It deletes nothing, and replaces a record only with a newer one, so it can be run again.
+Run it last when the old Caddy has stopped, and before the new one starts.`,
+		Args:         cobra.NoArgs,
+		SilenceUsage: true,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if to == "" {
+				return errors.New("name the new configuration with --config")
+			}
+			ctx, cancel := caddy.NewContext(caddy.Context{Context: command.Context()})
+			defer cancel()
+			return importRecords(ctx, to, cmp.Or(from, to), command.OutOrStdout())
+		},
+	}
+	command.Flags().StringVarP(&to, "config", "c", "", "the configuration that names the store")
+	command.Flags().StringVar(&from, "from", "", "the configuration that the records were written under")
+	return command
+}
+
+func importRecords(ctx caddy.Context, to, from string, out io.Writer) error {
+	target, directives, err := loadConfig(to)
+	if err != nil {
+		return err
+	}
+	source, earlier, err := loadConfig(from)
+	if err != nil {
+		return err
+	}
+	directives = slices.DeleteFunc(directives, func(d config.Config) bool { return d.Retry == nil || d.Retry.Recover == nil })
+	if len(directives) == 0 {
+		return fmt.Errorf("%s has no directive with recover", to)
+	}
+	var unreadable int
+	for _, directive := range directives {
+		store, err := openStore(ctx, target, directive)
+		if err != nil {
+			return fmt.Errorf("%s: %w", to, err)
+		}
+		name := directive.AgentName()
+		if from == to {
+			earlier = nil // A storage in the directive is where the records are to go.
+		}
+		for _, module := range storagesOf(name, source, earlier) {
+			storage, err := openStorage(ctx, module)
+			if err != nil {
+				return fmt.Errorf("%s: %w", from, err)
+			}
+			count, err := task.Import(ctx, storage, store, name, directive.KeepTime())
+			if err != nil {
+				return fmt.Errorf("%s, after %d records: %w", name, count.Copied, err)
+			}
+			unreadable += count.Unreadable
+			_, _ = fmt.Fprintf(out, "%s, from %s: %d copied, %d there already, %d expired, %d unreadable\n",
+				name, cmp.Or(gjson.Get(module, "module").Str, "Caddy's data directory"), count.Copied, count.Present, count.Expired, count.Unreadable)
+		}
+	}
+	if unreadable > 0 {
+		return fmt.Errorf("%d records are damaged or of a later release, and were left out", unreadable)
+	}
+	return nil
+}
+
+// storagesOf returns the storage modules, in JSON, that a name's records may be in. An empty one is Caddy's default.
+func storagesOf(name string, document gjson.Result, directives []config.Config) (modules []string) {
+	global := document.Get("storage").Raw
+	for _, d := range directives {
+		if d.AgentName() == name && d.Retry != nil && d.Retry.Recover != nil {
+			modules = append(modules, cmp.Or(string(d.Retry.Recover.Storage), global))
+		}
+	}
+	if slices.Sort(modules); len(modules) == 0 {
+		return []string{global}
+	}
+	return slices.Compact(modules)
+}
+
+func openStorage(ctx caddy.Context, module string) (certmagic.Storage, error) {
+	if module == "" {
+		return caddy.DefaultStorage, nil
+	}
+	loaded, err := ctx.LoadModule(&config.Recover{Storage: json.RawMessage(module)}, "Storage")
+	if err != nil {
+		return nil, err
+	}
+	return loaded.(caddy.StorageConverter).CertMagicStorage()
+}
+
+// openStore chooses a directive's store as the handler does.
+func openStore(ctx caddy.Context, document gjson.Result, directive config.Config) (task.Store, error) {
+	var app config.App
+	if err := json.Unmarshal([]byte(cmp.Or(document.Get("apps."+config.HandlerName).Raw, "{}")), &app); err != nil {
+		return nil, errors.New("the app a2a_failure is malformed") // The cause may quote the URL.
+	}
+	if err := app.Check(); err != nil {
+		return nil, err
+	}
+	module := string(directive.Retry.Recover.Storage)
+	if module == "" && app.Store != nil {
+		return postgres.Open(app.Store.URL)
+	}
+	if module = cmp.Or(module, document.Get("storage").Raw); module != "" && gjson.Get(module, "module").Str != "file_system" {
+		return nil, errors.New("it names no store to copy into; add the global option `a2a_failure { store postgres <url> }`, or `storage file_system <path>` in recover")
+	}
+	storage, err := openStorage(ctx, module)
+	return files.New(storage), err
+}
