@@ -206,7 +206,7 @@ func TestKeepAlivesStopAfterTenTimesThePatience(t *testing.T) {
 
 func TestStreamsThatAreCutTogetherWaitForMemory(t *testing.T) {
 	large := taskOf(sceneTask, "COMPLETED", "", artifacts(artifactOf("x", strings.Repeat("a", 3<<20))))
-	slowly := func(w http.ResponseWriter, _ *http.Request) error {
+	var slowly execution = func(w http.ResponseWriter, _ *http.Request) error {
 		for piece := range strings.Lines(strings.Replace(large, `"status"`, "\n\"status\"", 1)) {
 			if _, err := io.WriteString(w, piece); err != nil {
 				panic(http.ErrAbortHandler)
@@ -231,4 +231,15 @@ func TestStreamsThatAreCutTogetherWaitForMemory(t *testing.T) {
 			t.Errorf("%d bytes are still counted", held)
 		}
 	})
+}
+
+func TestAStreamThatGoesOnAfterAQuestionIsNotCut(t *testing.T) {
+	reaches := func(state, final string) string {
+		return sse(`{"statusUpdate":{"taskId":"` + sceneTask + `",` + status(state, "") + `,"final":` + final + `}}`)
+	}
+	playScenes(t, []scene{{
+		name: "0.3, with final false", config: resumeOn, path: "/v1/message:stream",
+		runs: list(opened(reaches("AUTH_REQUIRED", "false"), "90s", writes(artifactOf("x", "a"), ""), reaches("COMPLETED", "true"))),
+		gets: list(shows("AUTH_REQUIRED", "")), want: "submitted|auth_required|x=a|completed",
+	}})
 }

@@ -33,10 +33,12 @@ type Seen struct {
 	// hasEvents says that there has been an event of any kind.
 	hasEvents bool
 	// status identifies the latest one, and stage is the furthest that any has come.
-	status    uint64
-	stage     stage
-	artifacts artifacts
-	messages  messages
+	status uint64
+	stage  stage
+	// isNotFinal says that the agent has sent that status as one after which the stream goes on.
+	isNotFinal bool
+	artifacts  artifacts
+	messages   messages
 }
 
 // stage orders the states, so that a get which lags the stream takes no step back.
@@ -94,9 +96,7 @@ func (s *Seen) Note(event *a2a.Content) {
 }
 
 func (s *Seen) noteStatus(event *a2a.Content) {
-	if s.status, s.stage = hash(event.StatusKey), max(s.stage, stageOf(event)); event.NotFinal && event.State != a2a.Working {
-		s.status = 0 // The caller still lacks it as the stream's last.
-	}
+	s.status, s.stage, s.isNotFinal = hash(event.StatusKey), max(s.stage, stageOf(event)), event.NotFinal
 	for entry := range event.History {
 		s.messages.note(entry)
 	}
@@ -126,7 +126,8 @@ func (s *Seen) Missing(task *a2a.Content) (iter.Seq[a2a.Update], error) {
 	if s.artifacts.fromGets = true; !s.hasEvents {
 		return func(yield func(a2a.Update) bool) { yield(a2a.Update{Kind: a2a.TaskContent, Task: task}) }, nil
 	}
-	isEnd := s.IsEndedBy(task)
+	// Now that the stream is gone, the caller lacks as its last a status that was not final.
+	isEnd := s.IsEndedBy(task) || s.isNotFinal && task.State == a2a.Waiting && !isAnswered(task)
 	claimsAnswer := isEnd && (task.State == a2a.Completed || task.State == a2a.Waiting)
 	earlier, found := s.messages.after(task)
 	hasGap := !found && s.messages.hasOutput()
