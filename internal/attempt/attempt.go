@@ -12,6 +12,9 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/caddyserver/caddy/v2"
+	"go.uber.org/zap"
+
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
@@ -44,8 +47,9 @@ type Attempt struct {
 	// Aborted says that they gave up in the middle of their response.
 	Aborted bool
 
-	writer writer
-	trips  trips
+	isRestored bool
+	writer     writer
+	trips      trips
 }
 
 // Run runs the later handlers under ctx, which must descend from the request's own.
@@ -81,6 +85,10 @@ func (a *Attempt) Run(ctx context.Context, request *Request, sink Sink) {
 		a.writer.close()
 		// This is how reverse_proxy reports any failure to copy a body.
 		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // net/http compares it so.
+			a.Aborted = true
+		} else if cause != nil && (a.isRestored || a.Own != nil && !a.Own.IsCallers) {
+			// The proxy's own calls may run outside net/http, where a panic would end the process.
+			caddy.Log().Named("http.handlers.a2a_failure").Error("a later handler has panicked", zap.Any("cause", cause), zap.Stack("stack"))
 			a.Aborted = true
 		} else if cause != nil {
 			panic(cause)

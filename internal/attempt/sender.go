@@ -51,7 +51,7 @@ const startTimeVar = "start_time"
 
 // isAboutThisRequest reports whether Caddy sets a var anew for each request or round trip.
 func isAboutThisRequest(name string) bool {
-	return name == startTimeVar || name == "uuid" || name == caddyhttp.MatcherErrorVarKey || strings.HasPrefix(name, "reverse_proxy.")
+	return name == startTimeVar || name == "uuid" || name == caddyhttp.MatcherErrorVarKey || strings.HasPrefix(name, "reverse_proxy.") //nolint:staticcheck // Caddy still sets it.
 }
 
 // notePlaceholder remembers an outer handler's answer for [Request.Sender].
@@ -184,6 +184,7 @@ func (r *Restored) Context() context.Context { return r.ctx }
 
 // Run makes the attempt under ctx, which must descend from [Restored.Context].
 func (r *Restored) Run(ctx context.Context, a *Attempt, sink Sink) error {
+	a.isRestored = true
 	r.attempt.Store(a)
 	if a.Run(ctx, &r.Request, sink); r.refused.Load() {
 		return ErrUnknownPlaceholder
