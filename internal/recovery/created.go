@@ -33,7 +33,7 @@ func (s *Supervisor) Created(ctx context.Context, created NewTask, reporter Repo
 	switch {
 	case a2a.Storable(where.ContextID) == "":
 	case created.PublicContext != "":
-		_ = s.Ledger.SetContext(ctx, created.PublicContext, where.ContextID, task.QuickLimit) // A conversation that goes on keeps its alias.
+		_ = s.Ledger.RenewContext(ctx, created.PublicContext, where.ContextID)
 	case !created.Origin.NamesContext:
 		_ = s.Ledger.SetContext(ctx, where.ContextID, where.ContextID, task.QuickLimit)
 	}

@@ -65,6 +65,9 @@ func (u *underRecovery) rewriteRequest(run *run) (err error) {
 	}
 	request, ok := c.request.Copy()
 	if !ok {
+		if u.named == nil { // The turn goes to the context that it names.
+			u.publicContext, u.currentContext = "", ""
+		}
 		return nil
 	}
 	// A request that cannot be read goes as it is, for the agent to refuse.

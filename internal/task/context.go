@@ -21,6 +21,18 @@ func (l *Ledger) SetContext(ctx context.Context, publicID, currentID string, lim
 	return u.setContext(Contexts, publicID, publicID, currentID)
 }
 
+// RenewContext keeps a conversation's alias for at least half of Keep, if it still leads to currentID. It never
+// changes where it leads: the turn may be older than the latest run, or be another caller's.
+func (l *Ledger) RenewContext(ctx context.Context, publicID, currentID string) error {
+	u := l.begin(ctx, QuickLimit)
+	defer u.cancel()
+	alias, data, err := u.context(Contexts, publicID, publicID)
+	if err == nil && alias.CurrentID == currentID && currentID != publicID && !u.isFresh(alias) {
+		_, err = u.swapContext(Contexts, publicID, data, currentID) // Any other writer has renewed it too.
+	}
+	return err
+}
+
 // Home returns the upstream that has a context, or "". isFresh says that this need not be renewed yet.
 func (l *Ledger) Home(ctx context.Context, contextID string) (upstream string, isFresh bool, err error) {
 	u := l.begin(ctx, QuickLimit)
@@ -59,13 +71,17 @@ func (u use) setContext(kind Kind, id, none, target string) error {
 		if err != nil || old.CurrentID == target && (target == none || u.isFresh(old)) {
 			return err
 		}
-		stored := storedContext{formatVersion, id, target, time.Now().Add(u.Keep).UTC()}
-		data, err := json.Marshal(stored)
-		if err != nil {
-			return err
-		}
-		if swapped, err := u.swap(KeyOf(u.Name, kind, id), oldData, Item{data, stored.Expires}); swapped || err != nil {
+		if swapped, err := u.swapContext(kind, id, oldData, target); swapped || err != nil {
 			return err
 		}
 	}
+}
+
+func (u use) swapContext(kind Kind, id string, old []byte, target string) (swapped bool, err error) {
+	stored := storedContext{formatVersion, id, target, time.Now().Add(u.Keep).UTC()}
+	data, err := json.Marshal(stored)
+	if err != nil {
+		return false, err
+	}
+	return u.swap(KeyOf(u.Name, kind, id), old, Item{data, stored.Expires})
 }
