@@ -185,7 +185,10 @@ func (p *process) Lock(ctx context.Context, name string) error {
 	if err := p.step(ctx, "a lock", func() error { return nil }); err != nil {
 		return err
 	}
-	if err := p.Storage.Lock(ctx, name); err != nil {
+	// It does not wait, since the scheduler would choose among those that an unlock wakes.
+	once, cancel := context.WithTimeout(ctx, 0)
+	defer cancel()
+	if err := p.Storage.Lock(once, name); err != nil {
 		return err
 	}
 	p.mu.Lock()
@@ -211,12 +214,13 @@ func (p *process) Unlock(ctx context.Context, name string) error {
 
 // network is the way to the agent. A request that has left arrives even if its process dies.
 func (p *process) network(j *job) caddyhttp.HandlerFunc {
-	c := p.cluster
+	// Each call has its own delays, so that two which hear of one event do not go on in step.
+	c, call := p.cluster, fmt.Sprint(j.messageID, time.Since(j.started))
 	travel := func() {
-		if c.intN(10, j.messageID+"far") == 0 {
-			time.Sleep(c.upTo(3*time.Second, j.messageID))
+		if c.intN(10, call+"far") == 0 {
+			time.Sleep(c.upTo(3*time.Second, call))
 		}
-		time.Sleep(c.upTo(50*time.Millisecond, j.messageID))
+		time.Sleep(c.upTo(50*time.Millisecond, call))
 	}
 	return func(w http.ResponseWriter, r *http.Request) error {
 		if !p.survives(j) {
