@@ -187,7 +187,7 @@ func (l lifecycle) Handle(_ context.Context, event caddy.Event) error {
 	isServing.Store(true)
 	// After a restart, only the default store can tell that recover has been taken away.
 	if _, recovers := pool.References(groupKey(l.name)); l.store != nil && !recovers {
-		go warnOfLiveRecords(l.store, l.name, config.DefaultKeep)
+		go warnOfLiveRecords(l.store, l.name, config.DefaultKeep) //nolint:gosec // It outlasts the event.
 	}
 	return nil
 }

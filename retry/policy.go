@@ -120,7 +120,9 @@ type Decision struct {
 // maxAcceptedInContext is how often a conversation may be given one message.
 const maxAcceptedInContext = 2
 
-// Decide says whether a failed call is sent again. The first case that holds decides.
+// Decide says whether a failed call is sent again. The first case that holds decides. Only the class transient is
+// retryable. A cancel, a spent budget, an exit and a request that was not kept each come in as [Situation.Obstacle],
+// and one that arises during the wait still rules the retry out.
 func (p Policy) Decide(s Situation) Decision {
 	notStarted, unknown := s.Verdict.Outcome == classify.NotStarted, s.Verdict.Outcome == classify.Unknown
 	wait := max(p.backoff(s.Attempt, s.Jitter), s.Verdict.Wait)

@@ -57,7 +57,10 @@ type Fault struct {
 }
 
 // A failure's metadata has this pair if the agent may have done the work, or may still be at it.
-const OutcomeKey, OutcomeUnknown = "outcome", "unknown"
+const (
+	OutcomeKey     = "outcome"
+	OutcomeUnknown = "unknown"
+)
 
 // TaskIDKey names the task in a fault's metadata.
 const TaskIDKey = "taskId"

@@ -31,8 +31,9 @@ const (
 	StreamClosed
 	// StopAsked says that a cancel, a push config or a send that continues the task is about to go to the agent.
 	StopAsked
-	// StopRefused says that the agent has not taken that call, and StopAnswered that it has.
+	// StopRefused says that the agent has not taken that call.
 	StopRefused
+	// StopAnswered says that it has.
 	StopAnswered
 	// TaskCreated says that the agent has given the id to a new task.
 	TaskCreated

@@ -60,7 +60,7 @@ func stateLike(call *a2a.Call, other jsonscan.Value, state a2a.State) string {
 		return number
 	case strings.HasPrefix(other.Str, statePrefix), !other.Exists() && (call.Dialect == REST || call.Version == a2a.V10):
 		if name = statePrefix + strings.ToUpper(name); state == a2a.Canceled && call.Version != a2a.V10 {
-			name = statePrefix + "CANCELLED" //nolint:misspell // 0.3's protobuf spells it so.
+			name = statePrefix + "CANCELLED" // 0.3's protobuf spells it so.
 		}
 	case other.Exists() && other.Str == strings.ToUpper(other.Str):
 		name = strings.ToUpper(name)

@@ -258,7 +258,7 @@ func TestRecoveryCostsInProportionToTheMessage(t *testing.T) {
 func TestCanceledIsSpeltAsEachBindingDoes(t *testing.T) {
 	for _, c := range []rewrite{
 		{"0.3", rpc03, `{"result":{"status":{"state":"‹failed›«canceled»"}}}`},
-		{"0.3 HTTP+JSON", rest03, `{"status":{"state":"TASK_STATE_‹FAILED›«CANCELLED»"}}`}, //nolint:misspell // 0.3's protobuf spells it so.
+		{"0.3 HTTP+JSON", rest03, `{"status":{"state":"TASK_STATE_‹FAILED›«CANCELLED»"}}`}, // 0.3's protobuf spells it so.
 		{"1.0", rest10, `{"status":{"state":"TASK_STATE_‹FAILED›«CANCELED»"}}`},
 	} {
 		in, want := expand(c.template)
