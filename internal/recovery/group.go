@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recent"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 )
 
@@ -18,35 +19,47 @@ type Group struct {
 	Sends task.SendIndex
 	// streams has the upstream of each task whose own stream is open, by its public id.
 	streams sync.Map
+	// alive has the Unix time at which each task was last read as running.
+	alive recent.Table[int64]
 	// claims counts the runs that are being started.
 	claims atomic.Int64
-	// attempts is the most that a member allows, or 0 if none is left.
-	attempts atomic.Int64
 
 	mu      sync.Mutex
 	members []*Supervisor
+	// attempts has the most that the members on each route allowed when one last left.
+	attempts map[string]int
 }
 
 // Join adds a directive of a configuration that is being loaded.
-func (g *Group) Join(s *Supervisor) { g.change(func() { g.members = append(g.members, s) }) }
-
-// Leave removes one. Its open calls go on, but make no more attempts than the members that are left allow.
-func (g *Group) Leave(s *Supervisor) {
-	g.change(func() { g.members = slices.DeleteFunc(g.members, func(member *Supervisor) bool { return member == s }) })
-}
-
-func (g *Group) change(edit func()) {
+func (g *Group) Join(s *Supervisor) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	edit()
-	most := 0
-	for _, member := range g.members {
-		most = max(most, member.Policy.Attempts)
-	}
-	g.attempts.Store(int64(most))
+	g.members = append(g.members, s)
 }
 
-func (g *Group) maxAttempts() int { return int(g.attempts.Load()) }
+// Leave removes one. Its open calls go on, but make no more attempts than the directive that has taken its place allows.
+func (g *Group) Leave(s *Supervisor) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.members, g.attempts = slices.DeleteFunc(g.members, func(member *Supervisor) bool { return member == s }), map[string]int{}
+	for _, member := range g.members {
+		g.attempts[member.Route()] = max(g.attempts[member.Route()], member.Policy.Attempts)
+	}
+	s.hasLeft.Store(true)
+}
+
+// attemptsAfter returns what is allowed to a directive that has left. If none has its route, any may be its successor.
+func (g *Group) attemptsAfter(s *Supervisor) (most int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if attempts, found := g.attempts[s.Route()]; found {
+		return attempts
+	}
+	for _, attempts := range g.attempts {
+		most = max(most, attempts)
+	}
+	return most
+}
 
 // isSameDirective reports whether a send that one directive took may be made through another's later handlers.
 func (g *Group) isSameDirective(sent string, reader func() string) bool {

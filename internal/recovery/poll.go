@@ -60,23 +60,34 @@ func (p *poll) load(ctx context.Context) (err error) {
 		return err
 	}
 	// A reader that may not make the run still judges the failure, and leaves the run to one that may.
-	origin := Origin{Kind: retry.NewSend}
-	if p.resend, err = p.agent.Load(p.saved); err == nil && !p.Group.isSameDirective(p.saved.Route, p.Route) {
-		p.resend, err = nil, errOtherDirective
+	// One that may not even load the send takes it for the kind that is run least often.
+	origin := Origin{Kind: retry.NewSend, NamesContext: true}
+	if p.resend, err = p.agent.Load(p.saved); err == nil {
+		if origin = p.resend.Origin(); !p.Group.isSameDirective(p.saved.Route, p.Route) {
+			p.resend, err = nil, errOtherDirective
+		}
 	}
 	if err != nil {
 		p.reporter.NotRunAgain(err)
-	} else {
-		origin = p.resend.Origin()
 	}
 	origin.Tally, p.event.Origin = p.saved.Tally, &origin
-	// The agent's clock may be wrong, but no run fails before it begins or after it is read.
-	if failure, began := &p.event.Failure, p.runBegan(); failure.At.After(time.Now()) {
-		failure.At = time.Time{}
-	} else if !failure.At.IsZero() && failure.At.Before(began) {
-		failure.At = began
-	}
+	p.event.Failure.At = p.failedAt(p.event.Failure.At)
 	return nil
+}
+
+// failedAt corrects the time that the agent gives, if any. No run fails before it was last known to be alive, or after it is read.
+func (p *poll) failedAt(stated time.Time) time.Time {
+	alive := p.runBegan()
+	if seen, found := p.Group.alive.Get(p.record.PublicID); found && seen > alive.Unix() {
+		alive = time.Unix(seen, 0)
+	}
+	switch isStated := !stated.IsZero() && !stated.After(time.Now()); {
+	case isStated && stated.After(alive):
+		return stated
+	case isStated, time.Since(alive) > p.Policy.MaxWait:
+		return alive
+	}
+	return time.Time{} // The whole backoff is waited for.
 }
 
 // runBegan returns about when the current run did.

@@ -2,6 +2,8 @@ package recovery
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
@@ -17,8 +19,9 @@ const (
 	stopLimit = 30 * time.Second
 	// timerSlack is how late a wait may end without counting as longer.
 	timerSlack = 250 * time.Millisecond
-	// severalStoppers stands for stops that overlap, of which no one refusal can undo the others.
-	severalStoppers = "several"
+	// maxStoppers bounds the overlapping stops that a record tells apart. moreStoppers stands for the rest, and no refusal undoes it.
+	maxStoppers  = 16
+	moreStoppers = "more"
 )
 
 // Step is the only code that changes a record. It does no I/O and reads no clock.
@@ -93,7 +96,7 @@ var shownAfter = map[task.Ending]Show{task.Failed: ShowFailure, task.Canceled: S
 func (m *machine) decide() {
 	r, f, origin := &m.r, &m.e.Failure, m.e.Origin
 	isNewRun, namedNoTask := r.Phase == task.Starting, m.e.Where.TaskID == ""
-	if isNewRun && namedNoTask && f.IsRefusal && r.Accepted > 0 {
+	if isNewRun && namedNoTask && f.IsRefusal && r.Accepted > 0 && origin.Kind != retry.Read {
 		m.finish(task.Failed, retry.Refused)
 		m.out.Show = ShowEarlierFailure
 		return
@@ -239,8 +242,9 @@ func (m *machine) stop() {
 	r, e := &m.r, &m.e
 	switch {
 	case e.Kind == StopRefused:
-		if r.Stopper == e.By {
-			r.Stopper, r.StopBy = "", time.Time{}
+		others := slices.DeleteFunc(strings.Fields(r.Stopper), func(stopper string) bool { return stopper == e.By })
+		if r.Stopper = strings.Join(others, " "); r.Stopper == "" {
+			r.StopBy = time.Time{}
 		}
 	case r.Ending.IsFinal():
 	case r.Phase == task.Starting && m.now.Before(r.Due): // The call would miss the new run.
@@ -258,10 +262,13 @@ func (m *machine) stop() {
 }
 
 func (m *machine) holdUp() {
-	switch r := &m.r; {
-	case r.Ending != "", r.Stopper == m.e.By, r.Stopper == severalStoppers:
-	case r.Stopper != "":
-		r.Stopper = severalStoppers
+	r := &m.r
+	switch stoppers := strings.Fields(r.Stopper); {
+	case r.Ending != "", slices.Contains(stoppers, m.e.By), len(stoppers) > maxStoppers:
+	case len(stoppers) == maxStoppers && !slices.Contains(stoppers, moreStoppers):
+		r.Stopper += " " + moreStoppers
+	case len(stoppers) > 0:
+		r.Stopper += " " + m.e.By
 	default:
 		r.Stopper, r.StopBy = m.e.By, m.now.Add(stopLimit)
 	}

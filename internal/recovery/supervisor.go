@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	mathrand "math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
@@ -34,6 +35,8 @@ type Supervisor struct {
 	Exiting <-chan struct{}
 	// Jitter returns a number in [0, 1) for a task, or for a call that has none yet. Nil is math/rand.
 	Jitter func(publicID string) float64
+
+	hasLeft atomic.Bool
 }
 
 // Reporter is told what is decided for one call. It must be safe for concurrent use.
@@ -85,8 +88,8 @@ func (h *handle) policy() retry.Policy {
 		return h.ReadPolicy
 	}
 	policy := h.Policy
-	if h.Group != nil {
-		policy.Attempts = min(policy.Attempts, h.Group.maxAttempts())
+	if h.hasLeft.Load() {
+		policy.Attempts = min(policy.Attempts, h.Group.attemptsAfter(h.Supervisor))
 	}
 	return policy
 }

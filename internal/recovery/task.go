@@ -12,12 +12,17 @@ import (
 const (
 	// yieldPause is how long a stream's replica has to record its wait, once another has read the failure.
 	yieldPause = time.Second
+	// asideWait is longer than a healthy store takes for a write.
+	asideWait = 200 * time.Millisecond
 	// startWait is how long a stop waits for a new run to name its task.
 	startWait = 10 * time.Second
 )
 
 // ErrUnknownRun means that an answer may be about a run that has been replaced.
 var ErrUnknownRun = errors.New("the task's current run is unknown")
+
+// ErrMissedRun means that a stop has gone to a run that had been replaced.
+var ErrMissedRun = errors.New("the task has a newer run")
 
 // Task is the task that one call names. Report nothing of it that the agent has not shown that call's caller.
 type Task struct {
@@ -77,14 +82,17 @@ func (t *Task) Upstream(ctx context.Context) string {
 	return ""
 }
 
+// IsStoppable reports whether the record leaves room for a run that has yet to name its task.
+func (t *Task) IsStoppable() bool {
+	return t.record.Ending == "" || !t.record.Ending.IsFinal() && t.record.Phase == task.Starting
+}
+
 // MayRunAgain reports whether the task is being recovered or could be, as far as this process can tell.
 func (t *Task) MayRunAgain(ctx context.Context) bool {
 	switch r := &t.record; {
-	case r.Ending.IsFinal():
+	case !t.IsStoppable():
 		return false
-	case r.Ending != "":
-		return r.Phase == task.Starting
-	case r.Attempts > 0, t.hasOpenStream():
+	case r.Ending != "", r.Attempts > 0, t.hasOpenStream():
 		return true
 	}
 	saved, _ := t.Ledger.Saved(ctx, t.record.PublicID) // Without it, the agent's own answer stands.
@@ -98,6 +106,7 @@ func (t *Task) hasOpenStream() bool {
 
 // Running says that the current run is alive.
 func (t *Task) Running(hasOutput bool) {
+	t.Group.alive.Put(t.record.PublicID, time.Now().Unix())
 	if t.record.Run > 0 && t.record.Phase == task.Running && t.record.Ending == "" {
 		t.Gate.SeenRunning(t.record.PublicID, hasOutput, time.Now())
 	}
@@ -128,11 +137,29 @@ func (t *Task) Failed(ctx context.Context, where Location, failure Failure, agen
 	failure.Work, t.roll = retry.UnknownWork, t.jitter()
 	p := poll{Task: t, agent: agent, event: Event{Kind: RunFailed, Run: t.record.Run, Where: where, Failure: failure, StreamIsOpen: t.hasOpenStream()}}
 	before := t.record
+	if failure.isLasting() && before.Attempts == 0 && before.Ending == "" {
+		t.recordAside(ctx, p.event)
+		return ShowFailure, nil
+	}
 	show, err := p.advance(ctx)
 	if err != nil {
 		return lastResort(&failure, before, err)
 	}
 	return show, nil
+}
+
+// recordAside waits only a moment for a write on which the answer does not depend.
+func (t *Task) recordAside(ctx context.Context, e Event) {
+	own, done := t.handle, make(chan struct{})
+	go func() {
+		defer close(done)
+		_, _ = own.apply(context.WithoutCancel(ctx), e, writeLimit) // The next read tries again.
+	}()
+	select {
+	case <-done:
+		t.record = own.record
+	case <-time.After(asideWait):
+	}
 }
 
 // lastResort shows a failure that the store could not record, if no run can have replaced it.
@@ -176,8 +203,11 @@ func (t *Task) StopRefused(ctx context.Context) {
 // failure is the current run's, if that has failed and would be hidden. It fails if the call may have missed a run.
 func (t *Task) StopAnswered(ctx context.Context, isCancel bool, failure Failure) (isCanceled bool, err error) {
 	out, err := t.apply(context.WithoutCancel(ctx), Event{Kind: StopAnswered, Run: t.record.Run, IsCancel: isCancel, Failure: failure}, writeLimit)
-	if err != nil || out.Show == ShowWorking {
+	switch {
+	case err != nil:
 		return false, errors.Join(ErrUnknownRun, err)
+	case out.Show == ShowWorking:
+		return false, ErrMissedRun
 	}
 	return out.Show == ShowCanceled, nil
 }

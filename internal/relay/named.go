@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
@@ -19,6 +20,8 @@ type namedTask struct {
 	// isReported says that the call's effect on the recovery has been recorded.
 	isReported bool
 	access     access
+	// isSettled says that a stop has found the task ended or waiting for input, so that no run can follow.
+	isSettled bool
 }
 
 // observe reports whether an event must wait for consultRecord. It needs the request's lock, and may let go of it.
@@ -121,6 +124,9 @@ var errHasOutput = errors.New("the subscriber has had output of a run that is be
 func (n *namedTask) reportFailure(ctx context.Context, target upstream.Run, content *a2a.Content, failure *a2a.Failure) (recovery.Show, error) {
 	facts := failureOf(failure)
 	facts.At, target.TaskID = content.FailedAt, n.task.Record().CurrentID
+	if facts.At.IsZero() && n.call.task.delivered {
+		facts.At = time.Now() // The subscriber has been watching.
+	}
 	where := recovery.Location{TaskID: target.TaskID, ContextID: content.ContextID, Upstream: target.Upstream}
 	show, err := n.task.Failed(ctx, where, facts, n.agent(target))
 	if err == nil && show == recovery.ShowWorking && n.call.task.hasOutput {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -216,6 +217,59 @@ func TestANewTaskReplacesTheRecordOfItsID(t *testing.T) {
 		}
 		if r.call(methodSend, `turn "contextId":"`+fresh.contextID+`",`); fresh.contextID != old.contextID || r.agent.run("turn", 1).contextID != fresh.contextID {
 			t.Errorf("its next turn ran in %s", r.agent.run("turn", 1).contextID)
+		}
+	})
+}
+
+func TestRefusedCancelsThatOverlapEndNoRecovery(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		id := r.awaitingARun()
+		var cancels sync.WaitGroup
+		for range 3 {
+			cancels.Go(func() {
+				r.callThrough(r.intercept(methodCancel, func(w http.ResponseWriter, _ func(http.ResponseWriter)) {
+					time.Sleep(50 * time.Millisecond)
+					w.WriteHeader(http.StatusForbidden)
+				}), methodCancel, id)
+			})
+		}
+		cancels.Wait()
+		if states := r.poll(id); states[len(states)-1] != stateCompleted {
+			t.Errorf("got the states %q", states)
+		}
+	})
+}
+
+func TestARepeatedReadGetsTheAgentsRefusal(t *testing.T) {
+	for _, c := range []config.Config{retryOn, recoverOn} {
+		for _, method := range []string{methodGet, methodCancel} {
+			withRig(t, func(t *testing.T, r *storageRig) {
+				r.relay = newTestRelay(t, c)
+				isFirst := true
+				got := r.callThrough(r.intercept(method, func(w http.ResponseWriter, agent func(http.ResponseWriter)) {
+					if isFirst {
+						isFirst = false
+						w.Header().Set("Content-Type", "application/json")
+						w.WriteHeader(http.StatusOK)
+						panic(http.ErrAbortHandler)
+					}
+					agent(w)
+				}), method, "a-task-that-the-agent-has-lost")
+				if got.errorCode != codeNotFound {
+					t.Errorf("%s heard %s", method, got.text)
+				}
+			})
+		}
+	}
+}
+
+func TestAPanicInARunThatAPollStartedLosesOnlyThatRun(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		id := r.awaitingARun()
+		r.callThrough(r.intercept(methodSend, func(http.ResponseWriter, func(http.ResponseWriter)) { panic("a later handler's bug") }), methodGet, id)
+		time.Sleep(time.Second)
+		if got := r.call(methodGet, id); got.state != stateFailed || !strings.Contains(got.text, `"outcome":"unknown"`) {
+			t.Errorf("a get heard %s", got.text)
 		}
 	})
 }

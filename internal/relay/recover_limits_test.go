@@ -1,7 +1,9 @@
 package relay
 
 import (
+	"bytes"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -156,6 +158,52 @@ func TestATaskOfFormat1CarriesOn(t *testing.T) {
 			})
 			if states := r.poll(id); !slices.Equal(states, want) {
 				t.Errorf("%s: got the states %q", phase, states)
+			}
+		})
+	}
+}
+
+func TestAReloadToOneAttemptHoldsBesideAnotherSiteOfTheSameName(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		around := newSurroundings(t, &r.storage, zap.NewNop())
+		elsewhere := around
+		elsewhere.Route = func() string { return "other" }
+		old := newRelayIn(t, slowBackoff, around)
+		newRelayIn(t, slowBackoff, elsewhere)
+		_, last := r.stream(old, 0)
+		time.Sleep(time.Second)
+		newRelayIn(t, config.Config{Retry: &config.Retry{Attempts: 1, Recover: slowBackoff.Retry.Recover}}, around)
+		old.Close()
+		if got := last(); got.state != stateFailed || r.agent.runs("fails") != 1 {
+			t.Errorf("after %d runs, the stream ended with %s", r.agent.runs("fails"), got.text)
+		}
+	})
+}
+
+// undated takes the timestamps out of an answer.
+type undated struct{ http.ResponseWriter }
+
+func (u undated) Write(p []byte) (int, error) {
+	_, err := u.ResponseWriter.Write(bytes.ReplaceAll(p, []byte(`"timestamp"`), []byte(`"other"`)))
+	return len(p), err
+}
+
+func TestAFailureWithNoTimestampCountsFromWhenItsRunWasLastSeen(t *testing.T) {
+	for pollPause, wantRuns := range map[time.Duration]int{time.Minute: 2, 20 * time.Minute: 1} {
+		withRig(t, func(t *testing.T, r *storageRig) {
+			r.agent.plan = func(_ string, earlier []*fakeRun) (time.Duration, string) {
+				return 10*time.Minute + time.Second, []string{stateFailed, stateCompleted}[len(earlier)]
+			}
+			id := r.call(methodSend, "long").taskID
+			getUndated := r.intercept(methodGet, func(w http.ResponseWriter, agent func(http.ResponseWriter)) { agent(undated{w}) })
+			for range 20 * time.Minute / pollPause {
+				time.Sleep(pollPause - 2*time.Second)
+				r.callThrough(getUndated, methodGet, id)
+				time.Sleep(2 * time.Second)
+				r.callThrough(getUndated, methodGet, id)
+			}
+			if synctest.Wait(); r.agent.runs("long") != wantRuns {
+				t.Errorf("with polls %v apart it ran %d times", pollPause, r.agent.runs("long"))
 			}
 		})
 	}

@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
+	"go.uber.org/zap"
 
 	"github.com/a2a-failure/caddy-a2a-failure/config"
 )
@@ -167,6 +169,78 @@ func TestAConversationWaitsOutAnOutageThatOthersProbe(t *testing.T) {
 			if id, _, _ := strings.Cut(message, " "); r.agent.runs(id) != 2 {
 				t.Errorf("%s had %d runs", id, r.agent.runs(id))
 			}
+		}
+	})
+}
+
+func inContext(messageID, contextID string) string {
+	return messageID + ` "contextId":"` + contextID + `",`
+}
+
+func TestNoTurnRepointsAContextAlias(t *testing.T) {
+	small := recoverOn
+	small.MaxBuffer = 64 << 10
+	for name, turn := range map[string]func(r *storageRig, contextID string){
+		"another caller's, to whom the agent gives a fresh context": func(r *storageRig, contextID string) {
+			r.callThrough(r.intercept(methodSend, func(w http.ResponseWriter, _ func(http.ResponseWriter)) {
+				_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":1,"result":{"task":{"id":"task-of-caller-B-000001","contextId":"B","status":{"state":"TASK_STATE_COMPLETED"}}}}`)
+			}), methodSend, inContext("B", contextID))
+		},
+		"one that is too large to map": func(r *storageRig, contextID string) {
+			r.call(methodSend, inContext("large", contextID)+`"metadata":{"x":"`+strings.Repeat("x", 200<<10)+`"},`)
+		},
+	} {
+		withRig(t, func(t *testing.T, r *storageRig) {
+			r.relay = newTestRelay(t, small)
+			contextID := r.finish(r.relay, methodStream, "fails").contextID
+			turn(r, contextID)
+			r.call(methodSend, inContext("next", contextID))
+			if got, want := r.agent.run("next", 1).contextID, r.agent.run("fails", 2).contextID; got != want {
+				t.Errorf("after %s, the next ran in %s, want %s", name, got, want)
+			}
+		})
+	}
+}
+
+func TestASlowTurnDoesNotUndoALaterRunsAlias(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		r.agent.plan = func(messageID string, earlier []*fakeRun) (time.Duration, string) {
+			if messageID == "fails" && len(earlier) < 2 {
+				return runTime, stateFailed
+			}
+			return runTime, stateCompleted
+		}
+		_, last := r.stream(r.relay, 0)
+		for synctest.Wait(); r.agent.runs("fails") < 2; synctest.Wait() {
+			time.Sleep(100 * time.Millisecond)
+		}
+		contextID := r.agent.run("fails", 1).contextID
+		r.callThrough(r.serve(20*time.Second), methodSend, inContext("slow", contextID))
+		last()
+		r.call(methodSend, inContext("next", contextID))
+		if got, want := r.agent.run("next", 1).contextID, r.agent.run("fails", 3).contextID; got != want {
+			t.Errorf("the next turn ran in %s, want %s", got, want)
+		}
+	})
+}
+
+func TestAReaderThatCannotRunATaskKeepsItsLimit(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		r.agent.plan = func(string, []*fakeRun) (time.Duration, string) { return runTime, stateFailed }
+		around := newSurroundings(t, &r.storage, zap.NewNop())
+		own := newRelayIn(t, recoverOn, around)
+		around.Route = func() string { return "other" }
+		other := newRelayIn(t, recoverOn, around)
+		r.relay = own
+		id := r.call(methodSend, inContext("pay", "conversation")).taskID
+		for range 100 {
+			for _, r.relay = range []*Relay{other, own} {
+				time.Sleep(time.Second)
+				r.call(methodGet, id)
+			}
+		}
+		if runs := r.agent.runs("pay"); runs != 2 {
+			t.Errorf("it was accepted %d times", runs)
 		}
 	})
 }

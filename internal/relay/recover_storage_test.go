@@ -244,3 +244,23 @@ func TestNoPromptOrCredentialIsStoredOrLogged(t *testing.T) {
 		})
 	}
 }
+
+func TestALastingFailureDoesNotWaitForAWriteThatHangs(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		r.agent.plan = func(string, []*fakeRun) (time.Duration, string) { return runTime, stateOutOfCredit }
+		id := r.call(methodSend, "any").taskID
+		time.Sleep(time.Second)
+		mended := make(chan struct{})
+		r.storage.SetHook(func(_ context.Context, operation, _ string) error {
+			if operation == "store" {
+				<-mended
+			}
+			return nil
+		})
+		asked := time.Now()
+		if got := r.call(methodGet, id); got.state != stateFailed || time.Since(asked) > time.Second/2 {
+			t.Errorf("after %v, a get heard %s", time.Since(asked), got.text)
+		}
+		close(mended)
+	})
+}

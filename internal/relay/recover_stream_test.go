@@ -2,6 +2,9 @@ package relay
 
 import (
 	"context"
+	"io"
+	"net/http"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -91,5 +94,39 @@ func TestACancelEndsAStreamsWait(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestASlowCancelOnAnotherReplicaLetsNoRunStart(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		id, last := r.stream(r.replica(config.Retry{}), 0)
+		got := r.callThrough(r.intercept(methodCancel, cancelsSlowly(id)), methodCancel, id)
+		if last(); got.state != stateCanceled || r.agent.runs("fails") != 1 {
+			t.Errorf("after %d runs, the cancel heard %s", r.agent.runs("fails"), got.text)
+		}
+	})
+}
+
+func TestACancelThatMissedANewRunIsNotAnsweredAsDone(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		id, last := r.stream(r.replica(config.Retry{}), 0)
+		isFirst, slow := true, r.intercept(methodCancel, cancelsSlowly(id))
+		got := r.callThrough(func(w http.ResponseWriter, request *http.Request) error {
+			if isFirst { // The get that would have checked the caller.
+				isFirst = false
+				return responds(http.StatusServiceUnavailable, "", "")(w, request)
+			}
+			return slow(w, request)
+		}, methodCancel, id)
+		if last(); r.agent.runs("fails") != 2 || !strings.Contains(got.text, `"transient"`) {
+			t.Errorf("after %d runs, the cancel heard %s", r.agent.runs("fails"), got.text)
+		}
+	})
+}
+
+func cancelsSlowly(id string) func(http.ResponseWriter, func(http.ResponseWriter)) {
+	return func(w http.ResponseWriter, _ func(http.ResponseWriter)) {
+		time.Sleep(2 * time.Second)
+		_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":1,"result":{"id":"`+id+`","contextId":"c","status":{"state":"TASK_STATE_CANCELED"}}}`)
 	}
 }

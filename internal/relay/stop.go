@@ -2,6 +2,7 @@ package relay
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
@@ -32,15 +33,17 @@ func (n *namedTask) isStop() bool {
 // askStop checks the caller and records the stop, before it is forwarded.
 func (n *namedTask) askStop() error {
 	c := n.call
-	if !n.task.MayRunAgain(c.ctx) {
+	if !n.task.IsStoppable() {
 		return nil
 	}
 	if n.access == unasked {
 		answer := c.client().Peek(c.ctx, n.currentRun(c.ctx))
 		answer.Release()
 		n.noteAccess(answer)
+		// Any task that is running or has failed may have a stream on another replica, of which nothing is stored yet.
+		n.isSettled = answer.HasTask() && answer.Failed == nil && answer.Task.State != a2a.Working && !n.task.MayRunAgain(c.ctx)
 	}
-	if n.access != allowed {
+	if n.access != allowed || n.isSettled {
 		return nil
 	}
 	return n.task.AskStop(c.ctx)
@@ -67,8 +70,12 @@ func (n *namedTask) observeStop(run *run, event *a2a.Event) (mustWait bool) {
 		return n.access != denied
 	case failure == nil && event.Problem == nil && run.response.Status < http.StatusMultipleChoices && (event.Kind != frame.Part || c.task.id != ""):
 		n.isReported = true
-		// A healthy answer passes even if it could not be recorded.
-		c.unlocked(func() { _, _ = n.task.StopAnswered(c.ctx, isCancel, recovery.Failure{}) })
+		var err error
+		c.unlocked(func() { _, err = n.task.StopAnswered(c.ctx, isCancel, recovery.Failure{}) })
+		// A healthy answer passes even if it could not be recorded, but "canceled" is untrue while a newer run goes on.
+		if errors.Is(err, recovery.ErrMissedRun) && isCancel && run.isAgentsWholeAnswer(event) {
+			*event = unknownRun(classify.NotStarted)
+		}
 	}
 	return false
 }
@@ -84,7 +91,7 @@ func (n *namedTask) settleStop(run *run) ownWriter {
 	case n.access == denied, answer.HasTask() && answer.Failed == nil && answer.Task.State.IsTerminal() && !mayRunAgain:
 		return nil
 	case n.access == unasked, isCancel && answer.IsWorthRepeating():
-		if mayRunAgain {
+		if mayRunAgain || isCancel && n.task.IsStoppable() && !n.isSettled {
 			*run.kept = unknownRun(classify.NotStarted) // The caller must not take the task for ended.
 		}
 		return nil

@@ -28,8 +28,8 @@ type Record struct {
 	// Claimant identifies the call that started the latest run.
 	Claimant string `json:"claimant,omitempty"`
 
-	// Stopper identifies a cancel or the like that is on its way to the agent. Unless
-	// the agent has refused it by StopBy, it ends the recovery.
+	// Stopper identifies each cancel or the like that is on its way to the agent, with spaces
+	// between. Unless the agent has refused them all by StopBy, they end the recovery.
 	Stopper string    `json:"stopper,omitempty"`
 	StopBy  time.Time `json:"stop_by,omitzero"`
 
