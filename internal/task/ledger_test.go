@@ -174,6 +174,10 @@ func TestTheSamplesOfEachFormatOpenWhole(t *testing.T) {
 		if got, err := f.Context(t.Context(), "first-context"); got != "second-context" || err != nil {
 			t.Errorf("got %q, %v", got, err)
 		}
+		f.plant(t, task.Homes, "first-context", sample(t, "home-v2.json"))
+		if got, _, err := f.Home(t.Context(), "first-context"); got != "agent:9999" || err != nil {
+			t.Errorf("got the upstream %q, %v", got, err)
+		}
 	})
 }
 
@@ -182,8 +186,10 @@ func TestAConversationThatGoesOnKeepsItsAlias(t *testing.T) {
 		if err := f.SetContext(t.Context(), "c", "c", time.Second); err != nil || len(f.storage.Records()) != 0 {
 			t.Errorf("a context that leads to itself left %q, and %v", f.storage.Records(), err)
 		}
+		_ = f.SetContext(t.Context(), "c", "d", time.Second)
 		for range 5 {
-			_ = f.SetContext(t.Context(), "c", "d", time.Second)
+			_ = f.RenewContext(t.Context(), "c", "another")
+			_ = f.RenewContext(t.Context(), "c", "d")
 			time.Sleep(keep / 2)
 			if got, err := f.Context(t.Context(), "c"); got != "d" || err != nil {
 				t.Fatalf("got %q, %v", got, err)
