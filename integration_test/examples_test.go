@@ -30,14 +30,16 @@ func TestExamplesServeARealAgent(t *testing.T) {
 		"several-agents": {{"/billing", client.JSONRPC}, {"/search", client.HTTPJSON}},
 		"grpc":           {{"", client.GRPC}, {"", client.JSONRPC}},
 		"cluster":        {{"", client.JSONRPC}},
+		"shared-disk":    {{"", client.JSONRPC}},
 		"webhook":        nil, // It has a test of its own.
 	}
 	files, err := filepath.Glob("../examples/*.Caddyfile")
 	must(t, err)
 	equal(t, "examples", len(files), len(uses))
+	brokenDatabase := "postgres://caddy@" + startMock(t, http.NotFound) + "/caddy"
 	for name, calls := range uses {
 		proxy := startExample(t, name, "AGENT="+process.HTTP, "AGENT_GRPC="+process.GRPC, "BILLING="+process.HTTP, "SEARCH="+process.HTTP,
-			"RECOVER_DIR="+t.TempDir(), "RECOVER_SECRET="+strings.Repeat("s", 32))
+			"AGENTS="+process.HTTP, "DATABASE_URL="+brokenDatabase, "RECOVER_DIR="+t.TempDir(), "RECOVER_SECRET="+strings.Repeat("s", 32))
 		for _, c := range calls {
 			result := call(t, client.Request{SDK: "go-2", Binding: c[1], BaseURL: proxy.URL + c[0], Operation: client.Send, Text: "fail " + outOfCredit})
 			equal(t, name+" "+c[1], result.Class, "budget-exhausted")
@@ -46,7 +48,7 @@ func TestExamplesServeARealAgent(t *testing.T) {
 	}
 }
 
-func TestAReplicaOfTheClusterExampleRunsAnothersTaskAgain(t *testing.T) {
+func TestAReplicaOfTheSharedDiskExampleRunsAnothersTaskAgain(t *testing.T) {
 	t.Parallel()
 	const first, second = "the-first-run-of-the-task", "the-second-run-of-the-task"
 	var sends atomic.Int32
@@ -66,7 +68,7 @@ func TestAReplicaOfTheClusterExampleRunsAnothersTaskAgain(t *testing.T) {
 		}
 	})
 	env := []string{"AGENT=" + upstream, "RECOVER_DIR=" + t.TempDir(), "RECOVER_SECRET=" + strings.Repeat("s", 32)}
-	sender, poller := startExample(t, "cluster", env...), startExample(t, "cluster", env...)
+	sender, poller := startExample(t, "shared-disk", env...), startExample(t, "shared-disk", env...)
 	do(t, "POST", sender.URL+"/message:send", `{"message":{"messageId":"m","parts":[{"text":"hi"}]},"configuration":{"returnImmediately":true}}`,
 		"Content-Type", "application/json")
 
