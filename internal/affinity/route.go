@@ -23,12 +23,15 @@ type Route struct {
 	Guess     string
 	// Avoid has just failed to do new work.
 	Avoid string
+	// IsUnreachable says that the task has been looked for, and can be only on an upstream that did not answer.
+	IsUnreachable bool
 
 	// IsUsed says that the policy has followed the route, and IsHome that it found Home in its pool.
 	IsUsed, IsHome bool
-	asked          []string
-	// Of the pool's size upstreams, denials do not have the task, and left are available and have not been asked.
-	size, denials, left int
+	// pool is the latest, since a dynamic one may change during a call.
+	pool reverseproxy.UpstreamPool
+	// asked and denied are dial addresses, which a pool may repeat. Those in denied do not have the task.
+	asked, denied []string
 }
 
 type routeKey struct{}
@@ -45,41 +48,66 @@ func From(ctx context.Context) *Route {
 }
 
 // Select returns nil if the only upstreams that could serve the call are unavailable.
-func (r *Route) Select(pool reverseproxy.UpstreamPool, request *http.Request, w http.ResponseWriter, fallback reverseproxy.Selector) *reverseproxy.Upstream {
-	r.IsUsed, r.size = true, len(pool)
+func (r *Route) Select(pool reverseproxy.UpstreamPool, request *http.Request, w http.ResponseWriter, fallback reverseproxy.Selector) (chosen *reverseproxy.Upstream) {
+	r.IsUsed, r.pool = true, pool
 	home := find(pool, r.Home, request)
 	if home == nil && !r.NamesTask {
 		home = findOnHost(pool, r.Home, request)
 	}
 	switch r.IsHome = home != nil; {
-	case r.IsHome && !home.Available():
+	case r.IsUnreachable, r.IsHome && !home.Available():
 		return nil
 	case r.IsHome:
 		return home
 	case r.NamesTask:
-		return r.search(pool, request, w, fallback)
+		chosen = r.search(request, w, fallback)
+	default:
+		chosen = r.place(request, w, fallback)
 	}
-	if avoided := find(pool, r.Avoid, request); avoided != nil {
-		others := slices.DeleteFunc(slices.Clone(pool), func(u *reverseproxy.Upstream) bool { return u == avoided })
-		if slices.ContainsFunc(others, (*reverseproxy.Upstream).Available) {
-			pool = others
-		}
+	if chosen != nil {
+		r.asked = append(r.asked, chosen.Dial)
 	}
-	return fallback.Select(pool, request, w)
+	return chosen
 }
 
-func (r *Route) search(pool reverseproxy.UpstreamPool, request *http.Request, w http.ResponseWriter, fallback reverseproxy.Selector) *reverseproxy.Upstream {
-	candidates := slices.DeleteFunc(slices.Clone(pool), func(u *reverseproxy.Upstream) bool { return !u.Available() || slices.Contains(r.asked, u.Dial) })
-	if r.left = max(len(candidates)-1, 0); len(candidates) == 0 {
+// place chooses an upstream for new work.
+func (r *Route) place(request *http.Request, w http.ResponseWriter, fallback reverseproxy.Selector) *reverseproxy.Upstream {
+	avoided := find(r.pool, r.Avoid, request)
+	if avoided == nil {
+		return fallback.Select(r.pool, request, w)
+	}
+	// Weights go by position, so in a smaller pool they would fall to other upstreams, even to one that is being drained.
+	weighted, isWeighted := fallback.(*reverseproxy.WeightedRoundRobinSelection)
+	var others reverseproxy.UpstreamPool
+	for i, u := range r.pool {
+		if u.Dial != avoided.Dial && u.Available() && (!isWeighted || i < len(weighted.Weights) && weighted.Weights[i] > 0) {
+			others = append(others, u)
+		}
+	}
+	switch {
+	case len(others) == 0:
+		return fallback.Select(r.pool, request, w)
+	case isWeighted:
+		return reverseproxy.RandomSelection{}.Select(others, request, w)
+	}
+	return fallback.Select(others, request, w)
+}
+
+// search chooses the next upstream to ask for a task.
+func (r *Route) search(request *http.Request, w http.ResponseWriter, fallback reverseproxy.Selector) *reverseproxy.Upstream {
+	candidates := slices.DeleteFunc(slices.Clone(r.pool), func(u *reverseproxy.Upstream) bool { return !r.mayAsk(u) })
+	if len(candidates) == 0 {
 		return nil
 	}
 	next := cmp.Or(findOnHost(candidates, r.Home, request), find(candidates, r.Guess, request))
 	if next == nil && len(r.asked) == 0 {
-		next = fallback.Select(pool, request, w) // A cookie or a hash may know.
+		next = fallback.Select(r.pool, request, w) // A cookie or a hash may know.
 	}
-	next = cmp.Or(next, candidates[0])
-	r.asked = append(r.asked, next.Dial)
-	return next
+	return cmp.Or(next, candidates[0])
+}
+
+func (r *Route) mayAsk(u *reverseproxy.Upstream) bool {
+	return u.Available() && !slices.Contains(r.asked, u.Dial)
 }
 
 // Verdict is what an upstream's "not found" is worth.
@@ -96,17 +124,23 @@ const (
 
 // Denied records that the latest upstream does not have the task.
 func (r *Route) Denied() Verdict {
-	switch r.denials++; {
-	case !r.IsUsed, r.IsHome, r.denials >= r.size:
+	if r.IsHome || len(r.asked) == 0 {
 		return NotFound
-	case r.left > 0:
-		return AskNext
 	}
-	return Unsure
+	r.denied = append(r.denied, r.asked[len(r.asked)-1])
+	switch {
+	case r.CanAskAnother():
+		return AskNext
+	case slices.ContainsFunc(r.pool, func(u *reverseproxy.Upstream) bool { return !slices.Contains(r.denied, u.Dial) }):
+		return Unsure
+	}
+	return NotFound
 }
 
 // CanAskAnother reports whether the call could go on from an upstream that has not answered.
-func (r *Route) CanAskAnother() bool { return r.IsUsed && !r.IsHome && r.left > 0 }
+func (r *Route) CanAskAnother() bool {
+	return r.NamesTask && !r.IsHome && len(r.asked) > 0 && slices.ContainsFunc(r.pool, r.mayAsk)
+}
 
 func find(pool reverseproxy.UpstreamPool, address string, request *http.Request) *reverseproxy.Upstream {
 	if address == "" {
