@@ -29,6 +29,9 @@ func (d *dryRun) serve(w http.ResponseWriter) error {
 	for event := range run.events {
 		run.state = holding
 		run.note(event)
+		if c.router != nil {
+			c.router.observe(run, event) // The choice of an upstream is the balancing policy's, which is not on trial.
+		}
 		d.rehearse(run, event)
 		run.state = passing
 		run.recordFailures(event)

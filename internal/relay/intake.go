@@ -73,7 +73,7 @@ func (c *call) open(w http.ResponseWriter, r *http.Request, detected a2a.Call) b
 	if rl.routes() && recognition != a2a.NotA2A {
 		c.router = &router{call: c}
 	}
-	maySearch := c.router != nil && known.TaskID != ""
+	maySearch := c.router != nil && known.TaskID != "" && !rl.dryRun
 	// Placeholders on a detached request would find the body that we have read empty.
 	if mayResume || mayRecover || maySearch || mayRetry && body.Keeping() >= attempt.SoFar || readsAhead && c.request.Detached() {
 		if !c.request.Isolate() && (mayRetry || mayResume) {

@@ -43,7 +43,7 @@ type Relay struct {
 	recovers bool
 	// supervisor is nil without retry.
 	supervisor *recovery.Supervisor
-	// isBalanced says that lb_policy a2a may follow. It is nil in a dry run.
+	// isBalanced says that lb_policy a2a may follow.
 	isBalanced *atomic.Bool
 	finder     affinity.Finder
 }
@@ -96,8 +96,9 @@ func New(c *config.Config, around Surroundings) (*Relay, error) {
 		observer.SampleUnclassified()
 	}
 	if !c.DryRun {
-		rl.deadline, rl.isBalanced, rl.finder.Homes = time.Duration(c.Deadline), around.IsBalanced, around.Homes
+		rl.deadline = time.Duration(c.Deadline)
 	}
+	rl.isBalanced, rl.finder.Homes = around.IsBalanced, around.Homes
 	if around.Shared != nil {
 		rl.finder.Ledger = &task.Ledger{Options: task.Options{Store: around.Shared, Name: c.AgentName(), Keep: c.KeepTime(), OnFault: observer.StorageFault}}
 	}

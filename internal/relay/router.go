@@ -56,11 +56,29 @@ func (r *router) plan() {
 	case c.a2a.Operation.Sends():
 		r.route.Avoid = r.latest
 	}
-	r.knowsTask, r.knowsContext = false, false
+	if r.knowsTask, r.knowsContext = false, false; r.mustLocate() {
+		client := c.client()
+		known := r.route.Home
+		c.unlocked(func() { client.Locate(c.ctx, r.taskID, &r.route) })
+		if r.route.Home != known {
+			finder.NoteTask(r.taskID, r.route.Home)
+		}
+	}
+}
+
+// mustLocate reports whether the call cannot find its task by itself: it is too large to be sent
+// twice, or is about push configs, which agents take and list for tasks that they do not have.
+func (r *router) mustLocate() bool {
+	c := r.call
+	isConfig := c.a2a.Operation == a2a.ReadPushConfig || c.a2a.Operation == a2a.ChangePushConfig
+	return r.maySearch() && c.request.Isolated() && (isConfig || c.request.Body.Keeping() != attempt.Whole)
 }
 
 // maySearch reports whether the request may have to go to a further upstream.
-func (r *router) maySearch() bool { return r != nil && r.call.a2a.TaskID != "" }
+// In a dry run it goes to one, whose answer the caller gets as it is.
+func (r *router) maySearch() bool {
+	return r != nil && r.call.a2a.TaskID != "" && !r.call.relay.dryRun
+}
 
 // watchesContext reports whether a response that has just begun may place a context.
 func (r *router) watchesContext() bool {
@@ -78,12 +96,13 @@ func (r *router) observe(run *run, event *a2a.Event) (askNext bool) {
 		r.learn(run)
 		return false
 	}
-	if c.a2a.TaskID == "" || c.task.delivered || c.task.id != "" {
+	if !r.maySearch() || c.task.delivered || c.task.id != "" {
 		return false
 	}
 	canRepeat := event.Kind == frame.Whole && c.request.Isolated() && c.request.Body.Keeping() == attempt.Whole && !c.a2a.Ambiguous && !c.callerLeft()
 	if !failure.NotFound {
-		isUnanswered := failure.Class.Retryable() && (failure.Outcome == classify.NotStarted || c.a2a.Operation.Repeatable())
+		// A send that an upstream has had goes on only after its "not found": any other repeat is for retry to allow.
+		isUnanswered := failure.Class.Retryable() && (c.a2a.Operation.Repeatable() || event.FaultStatus != 0 && !run.attempt.Sent())
 		r.isSearching = isUnanswered && canRepeat && r.route.CanAskAnother()
 		return r.isSearching
 	}
@@ -92,7 +111,7 @@ func (r *router) observe(run *run, event *a2a.Event) (askNext bool) {
 		r.isSearching = true
 	case verdict != affinity.NotFound && event.Kind == frame.Whole:
 		*event = homeUnreachable(cmp.Or(failure.TaskID, c.a2a.TaskID))
-	case r.route.IsHome:
+	case r.route.IsHome && c.a2a.Operation == a2a.Get: // Agents also say it of a push config that is not there, or of a subscribe to an idle task.
 		c.relay.finder.NoteTask(r.taskID, "")
 	}
 	return r.isSearching
@@ -100,10 +119,12 @@ func (r *router) observe(run *run, event *a2a.Event) (askNext bool) {
 
 func (r *router) learn(run *run) {
 	c, finder := r.call, r.call.relay.finder
-	if run.response.Status >= http.StatusMultipleChoices || c.a2a.Operation == a2a.List {
+	isOtherAPI := c.a2a.Guessed && c.task.stated == a2a.Unstated
+	if run.response.Status >= http.StatusMultipleChoices || c.a2a.Operation == a2a.List || isOtherAPI {
 		return
 	}
-	if id := cmp.Or(c.task.id, r.taskID); id != "" && !r.knowsTask {
+	// Only an answer that shows the task proves that this upstream has it.
+	if id := c.task.id; id != "" && !r.knowsTask {
 		if r.knowsTask = true; !r.route.IsHome || id != r.taskID || c.recovery != nil {
 			finder.NoteTask(id, r.latest)
 		}

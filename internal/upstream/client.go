@@ -67,9 +67,26 @@ func (c *Client) Peek(ctx context.Context, run Run) *Answer {
 	return answer
 }
 
-// find asks again if the balancer has chosen an upstream that cannot speak for the run.
+// Locate completes the route of a call about a task, by a get of that task.
+func (c *Client) Locate(ctx context.Context, taskID string, route *affinity.Route) {
+	own := *route
+	answer := c.follow(ctx, Run{TaskID: taskID}, 1, &own)
+	defer answer.Release()
+	switch {
+	case !own.IsUsed, own.IsHome:
+	case answer.WasAllowed():
+		route.Home = answer.Upstream
+	default:
+		route.IsUnreachable = answer.IsWorthRepeating()
+	}
+}
+
 func (c *Client) find(ctx context.Context, run Run, history int) *Answer {
-	route := &affinity.Route{Home: run.Upstream, NamesTask: true}
+	return c.follow(ctx, run, history, &affinity.Route{Home: run.Upstream, NamesTask: true})
+}
+
+// follow asks again if the balancer has chosen an upstream that cannot speak for the run.
+func (c *Client) follow(ctx context.Context, run Run, history int, route *affinity.Route) *Answer {
 	if c.IsBalanced {
 		ctx = affinity.With(ctx, route)
 	}
