@@ -31,7 +31,7 @@ func TestCutStreamsBehindThreeAgentsCompleteAfterOneRun(t *testing.T) {
 		relays = append(relays, startCutter(t, agents[i].HTTP))
 		upstreams = append(upstreams, relays[i].Addr)
 	}
-	for _, policy := range []string{"", "round_robin", "cookie"} {
+	for _, policy := range []string{"", "round_robin", "cookie", "a2a"} {
 		t.Run("lb_policy "+policy, func(t *testing.T) {
 			proxy := startCaddy(t, balancedSite(retryBlock("idempotent\nrecover"), policy, upstreams...))
 			var callers sync.WaitGroup
