@@ -2,55 +2,29 @@ package affinity
 
 import (
 	"context"
-	"hash/maphash"
-	"sync"
 	"unique"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recent"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 )
-
-// generationSize is how many of the latest tasks, and of the latest contexts, are sure to be remembered. Up to twice as many are.
-const generationSize = 100_000
 
 // Homes is what a process has learned of where tasks and contexts are. The zero value is ready, and it is safe for concurrent use.
 type Homes struct{ tasks, contexts table }
 
-// table forgets what has not been used for a generation. It holds hashes, so an id's length does not matter.
+// table keeps one copy of each upstream's address.
 type table struct {
-	mu                sync.Mutex
-	current, previous map[uint64]unique.Handle[string]
+	recent.Table[unique.Handle[string]]
 }
-
-var seed = maphash.MakeSeed()
 
 func (t *table) get(id string) string {
-	key := maphash.String(seed, id)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	upstream, found := t.current[key]
-	if !found {
-		if upstream, found = t.previous[key]; !found {
-			return ""
-		}
-		t.putLocked(key, upstream)
+	if upstream, found := t.Get(id); found {
+		return upstream.Value()
 	}
-	return upstream.Value()
+	return ""
 }
 
-func (t *table) put(id, upstream string) {
-	key, handle := maphash.String(seed, id), unique.Make(upstream)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.putLocked(key, handle)
-}
-
-func (t *table) putLocked(key uint64, upstream unique.Handle[string]) {
-	if t.current == nil || len(t.current) >= generationSize {
-		t.previous, t.current = t.current, map[uint64]unique.Handle[string]{}
-	}
-	t.current[key] = upstream
-}
+func (t *table) put(id, upstream string) { t.Put(id, unique.Make(upstream)) }
 
 // Finder is one directive's way to the homes.
 type Finder struct {

@@ -3,6 +3,8 @@ package affinity
 import (
 	"strconv"
 	"testing"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recent"
 )
 
 func TestHomesAreBoundedAndKeepWhatIsInUse(t *testing.T) {
@@ -10,16 +12,13 @@ func TestHomesAreBoundedAndKeepWhatIsInUse(t *testing.T) {
 	finder.NoteTask("idle", "a:1")
 	finder.NoteTask("polled", "b:1")
 	finder.Remember("idle", "c:1")
-	const count = 3 * generationSize
+	const count = 3 * recent.Size
 	for i := range count {
 		if finder.NoteTask(strconv.Itoa(i), "a:1"); i%1000 == 0 {
 			finder.Task("polled")
 		}
 	}
-	if tasks := &finder.Homes.tasks; len(tasks.current)+len(tasks.previous) > 2*generationSize {
-		t.Errorf("it holds %d and %d tasks", len(tasks.current), len(tasks.previous))
-	}
-	for id, want := range map[string]string{"idle": "", "polled": "b:1", strconv.Itoa(count - generationSize/2): "a:1"} {
+	for id, want := range map[string]string{"idle": "", "polled": "b:1", strconv.Itoa(count - recent.Size/2): "a:1"} {
 		if got := finder.Task(id); got != want {
 			t.Errorf("task %s: got %q, want %q", id, got, want)
 		}
@@ -31,7 +30,7 @@ func TestHomesAreBoundedAndKeepWhatIsInUse(t *testing.T) {
 
 func TestAForgottenTaskDoesNotComeBackFromTheOlderGeneration(t *testing.T) {
 	finder := Finder{Homes: new(Homes)}
-	for i := range generationSize + 1 {
+	for i := range recent.Size + 1 {
 		finder.NoteTask(strconv.Itoa(i), "a:1")
 	}
 	if finder.NoteTask("0", ""); finder.Task("0") != "" {
