@@ -53,10 +53,12 @@ type poolProxy struct {
 	*caddy.Process
 	pool agentPool
 	seen int
+	// recovers says that a cancel or a continuing send is preceded by a get.
+	recovers bool
 }
 
 func (p agentPool) behind(t *testing.T, options, balancing string) *poolProxy {
-	return &poolProxy{Process: startCaddy(t, p.caddyfile(options, balancing)), pool: p}
+	return &poolProxy{Process: startCaddy(t, p.caddyfile(options, balancing)), pool: p, recovers: strings.Contains(options, "recover")}
 }
 
 // asked returns the replicas that have been chosen since it was last called, in order, as in "021".

@@ -125,7 +125,11 @@ func TestAffinityGivesNotFoundOnlyFromEveryReplica(t *testing.T) {
 			missing := wireCall{method: method, taskID: rand.Text(), messageID: rand.Text(), script: "ok"}
 			answer := b.call(t, proxy.Addr, missing)
 			equal(t, method+" got "+answer.err, answer.isNotFound(), true)
-			equal(t, method+" went to", sortedText(proxy.asked(t)), "012")
+			want := "012"
+			if proxy.recovers && method != wireGet && method != wireSubscribe {
+				want = "001122"
+			}
+			equal(t, method+" went to", sortedText(proxy.asked(t)), want)
 			equal(t, "runs", proxy.pool.ran(t, missing.messageID), "")
 		}
 	})

@@ -39,7 +39,9 @@ func (n *namedTask) askStop() error {
 	if n.access == unasked {
 		answer := c.client().Peek(c.ctx, n.currentRun(c.ctx))
 		answer.Release()
-		n.noteAccess(answer)
+		if n.noteAccess(answer); c.router != nil && answer.HasTask() {
+			c.relay.finder.NoteTask(answer.Task.TaskID, answer.Upstream)
+		}
 		// Any task that is running or has failed may have a stream on another replica, of which nothing is stored yet.
 		n.isSettled = answer.HasTask() && answer.Failed == nil && answer.Task.State != a2a.Working && !n.task.MayRunAgain(c.ctx)
 	}
