@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
@@ -24,7 +25,7 @@ const (
 
 // ErrURL never quotes the URL, which may hold a password.
 var ErrURL = errors.New("not a PostgreSQL URL such as postgres://user:password@host:5432/database?sslmode=verify-full; " +
-	"percent-encode any / ? # or % in the password, and check that the files which it names exist")
+	"percent-encode any @ / ? # or % in the password, and check that the files which it names exist")
 
 // Store implements [task.Store].
 type Store struct {
@@ -43,7 +44,7 @@ func parse(url string) (*pgxpool.Config, error) {
 		return nil, ErrURL
 	}
 	config, err := pgxpool.ParseConfig(url)
-	if err != nil {
+	if err != nil || spillsPassword(url) {
 		return nil, ErrURL
 	}
 	if !strings.Contains(url, "pool_max_conns=") {
@@ -54,6 +55,14 @@ func parse(url string) (*pgxpool.Config, error) {
 	}
 	config.MinConns, config.MinIdleConns = 0, 0 // The pool would open those at once.
 	return config, nil
+}
+
+// spillsPassword reports whether an @ or a / would put part of the password in the host or the database, which errors name.
+func spillsPassword(url string) bool {
+	_, rest, _ := strings.Cut(url, "://")
+	rest, _, _ = strings.Cut(rest, "?")
+	end := strings.LastIndex(rest, "@")
+	return end >= 0 && strings.ContainsAny(rest[:end], "@/")
 }
 
 // Open does not connect. The store closes itself once nothing refers to it, so a call that outlives its configuration can go on using it.
@@ -83,6 +92,7 @@ func (s *Store) exec(ctx context.Context, statement string, args pgx.NamedArgs) 
 		return 0, err
 	}
 	tag, err := s.pool.Exec(ctx, statement, args)
+	s.resetIfBroken(ctx, err) // The statement may have taken effect, so it is not repeated.
 	return tag.RowsAffected(), s.schema.check(err)
 }
 
@@ -91,14 +101,25 @@ func (s *Store) values(ctx context.Context, query string, args pgx.NamedArgs) (v
 	if err := s.schema.ensure(ctx); err != nil {
 		return nil, err
 	}
-	// After a restart of the database, the first try may meet a connection that is dead.
 	for range 2 {
 		rows, _ := s.pool.Query(ctx, query, args) // CollectRows returns its error.
-		if values, err = pgx.CollectRows(rows, pgx.RowTo[[]byte]); err == nil || ctx.Err() != nil {
+		if values, err = pgx.CollectRows(rows, pgx.RowTo[[]byte]); !s.resetIfBroken(ctx, err) {
 			break
 		}
 	}
 	return values, s.schema.check(err)
+}
+
+// resetIfBroken reports whether err is the loss of a connection. It then closes the others,
+// since a restart of the database breaks them all, and each would fail a call of its own.
+func (s *Store) resetIfBroken(ctx context.Context, err error) bool {
+	_, neverConnected := errors.AsType[*pgconn.ConnectError](err)
+	refusal, isRefusal := errors.AsType[*pgconn.PgError](err)
+	if err == nil || ctx.Err() != nil || neverConnected || isRefusal && refusal.SeverityUnlocalized == "ERROR" {
+		return false
+	}
+	s.pool.Reset()
+	return true
 }
 
 // Get implements [task.Store].
