@@ -7,7 +7,7 @@ LISTEN    ?= localhost:8080
 FUZZ_TIME ?= 20s
 SOAK_TIME ?= 3m
 
-.PHONY: help demo build run test interop frameworks lint bench fuzz soak docs clean bin/caddy
+.PHONY: help demo build run test interop frameworks cluster lint bench fuzz soak docs clean bin/caddy
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -37,13 +37,16 @@ frameworks: ## Run agents on five real frameworks against a mock provider; needs
 	cd integration_test/frameworks && npm ci --no-audit --no-fund
 	cd integration_test && go test -race -count=1 -timeout 20m -tags frameworks -run '^TestFrameworks'
 
+cluster: ## Run two Caddys and three agents on a throwaway PostgreSQL; needs its server installed
+	cd integration_test && go test -race -count=1 -timeout 20m -parallel 4 -tags cluster -run '^TestPostgres' .
+
 lint: ## Run go vet and golangci-lint on every module
 	go vet ./...
 	go run $(LINTER) run
 	cd integration_test && go vet ./... && go run $(LINTER) run
-	cd integration_test && go vet -tags interop,soak,frameworks ./... && go run $(LINTER) run --build-tags interop,soak,frameworks
+	cd integration_test && go vet -tags interop,soak,frameworks,cluster ./... && go run $(LINTER) run --build-tags interop,soak,frameworks,cluster
 
-bench: bin/caddy ## Measure CPU, latency and memory beside plain reverse_proxy; Linux only
+bench: bin/caddy ## Measure CPU, latency and memory beside plain reverse_proxy, and the stores; Linux only
 	go test -run '^$$' -bench . -benchtime 0.5s ./classify ./internal/a2a/dialects ./internal/task
 	cd integration_test && go run ./cmd/bench ../bin/caddy
 
