@@ -58,7 +58,7 @@ func (b bench) cpu(ctx context.Context) error {
 			}
 			var pairs [][2]sample
 			for range *rounds {
-				pair, err := b.round(ctx, config.directive, load.path)
+				pair, err := b.round(ctx, [2]string{b.site(plain), b.site(config.directive)}, load.path)
 				if err != nil {
 					return err
 				}
@@ -79,20 +79,20 @@ func (b bench) cpu(ctx context.Context) error {
 	return nil
 }
 
-func median(pairs [][2]sample, value func([2]sample) float64) float64 {
+func median[T any](results []T, value func(T) float64) float64 {
 	var values []float64
-	for _, pair := range pairs {
-		values = append(values, value(pair))
+	for _, result := range results {
+		values = append(values, value(result))
 	}
 	slices.Sort(values)
 	return values[len(values)/2]
 }
 
-// round starts plain reverse_proxy and the directive afresh, so that neither keeps a lucky start.
-func (b bench) round(ctx context.Context, directive, path string) (samples [2]sample, err error) {
+// round starts both proxies afresh, so that neither keeps a lucky start.
+func (b bench) round(ctx context.Context, caddyfiles [2]string, path string) (samples [2]sample, err error) {
 	var proxies [2]*caddy.Process
-	for i, config := range []string{plain, directive} {
-		if proxies[i], err = b.start(ctx, config); err != nil {
+	for i, caddyfile := range caddyfiles {
+		if proxies[i], err = caddy.Start(ctx, b.binary, caddyfile); err != nil {
 			return samples, err
 		}
 		defer proxies[i].Stop()

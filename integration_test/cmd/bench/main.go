@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"syscall"
 	"time"
 
@@ -19,7 +20,7 @@ import (
 var (
 	rounds    = flag.Int("rounds", 7, "rounds for each load; the median is reported")
 	roundTime = flag.Duration("round", 2*time.Second, "the length of a round")
-	only      = flag.String("only", "", "run only the part cpu, memory or outage, or the load small, medium, failed, stream, paced, paced-status or poll")
+	only      = flag.String("only", "", "run only the part cpu, policy, memory, outage or stores, or the load small, medium, failed, stream, paced, paced-status or poll")
 	profile   = flag.String("profile", "", "write the module's CPU profile of the last round to this `file`")
 	retries   = flag.Bool("retry", true, "measure CPU with retry on as well")
 )
@@ -40,21 +41,27 @@ func main() {
 func run(binary string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	ctx, cancel := context.WithTimeout(ctx, 20*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Minute)
 	defer cancel()
 
 	b := bench{binary: binary, agent: startUpstream()}
 	defer b.agent.Close()
 	fmt.Printf("%s/%s, %d CPUs, %s\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
 	var errs []error
-	if *only != "memory" && *only != "outage" {
+	if !slices.Contains([]string{"policy", "memory", "outage", "stores"}, *only) {
 		errs = append(errs, b.cpu(ctx))
+	}
+	if *only == "" || *only == "policy" {
+		errs = append(errs, b.policy(ctx))
 	}
 	if *only == "" || *only == "memory" {
 		errs = append(errs, b.memory(ctx))
 	}
 	if *only == "" || *only == "outage" {
 		errs = append(errs, b.outage(ctx))
+	}
+	if *only == "" || *only == "stores" {
+		errs = append(errs, stores(ctx))
 	}
 	return errors.Join(errs...)
 }
@@ -75,5 +82,9 @@ type bench struct {
 }
 
 func (b bench) start(ctx context.Context, directive string) (*caddy.Process, error) {
-	return caddy.Start(ctx, b.binary, fmt.Sprintf(":{$PORT} {\n%s\nreverse_proxy %s\n}", directive, b.agent.Listener.Addr()))
+	return caddy.Start(ctx, b.binary, b.site(directive))
+}
+
+func (b bench) site(directive string) string {
+	return fmt.Sprintf(":{$PORT} {\n%s\nreverse_proxy %s\n}", directive, b.agent.Listener.Addr())
 }

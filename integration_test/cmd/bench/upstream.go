@@ -43,6 +43,9 @@ func task(status string, size int) string {
 	return head + artifact(prose(size-len(head)-len(artifact("")))) + "]" + closing
 }
 
+// polledTask answers a get, whose result is the task itself.
+var polledTask = strings.TrimSuffix(strings.Replace(task(working, 1<<10), `{"task":`, "", 1), "}")
+
 func event(payload string) string {
 	return `data: {"jsonrpc":"2.0","id":1,"result":` + payload + "}\n\n"
 }
@@ -81,8 +84,7 @@ func startUpstream() *upstream {
 	mux := http.NewServeMux()
 	for path, body := range map[string]string{
 		"/small": task(completed, 1<<10), "/medium": task(completed, 64<<10), "/failed": task(failed, 1<<10),
-		// A get's result is the task itself.
-		"/poll": strings.TrimSuffix(strings.Replace(task(working, 1<<10), `{"task":`, "", 1), "}"),
+		"/poll": polledTask,
 	} {
 		length, content := strconv.Itoa(len(body)), []byte(body)
 		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
