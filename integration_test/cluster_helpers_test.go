@@ -5,7 +5,6 @@ package integration
 import (
 	"crypto/rand"
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -168,7 +167,7 @@ func (c pgCluster) until(what string, isDone func() bool) {
 // isUnknownRun reports whether an answer is the error that tells a poller to ask again, since the record cannot be used.
 func isUnknownRun(answer reply) bool {
 	id, _ := taskOfAnswer(answer)
-	return id == "" && strings.Contains(answer.body, classMember("transient")) && answer.StatusCode == http.StatusServiceUnavailable
+	return id == "" && strings.Contains(answer.body, classMember("transient")) && strings.Contains(answer.body, "current state could not be determined")
 }
 
 // poll reports whether a task has ended, which it must do by its second run's success.

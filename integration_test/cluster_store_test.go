@@ -3,8 +3,11 @@
 package integration
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -93,4 +96,21 @@ func TestPostgresReadsOnAfterARestart(t *testing.T) {
 	must(t, err)
 	equal(t, "the value", string(value), "7")
 	must(t, insertItem(t, store, "later"))
+}
+
+func TestPostgresGivesAnErrorForAReadThatItCannotMake(t *testing.T) {
+	t.Parallel()
+	database := startDatabase(t)
+	store := openPostgres(t, database.URL)
+	must(t, insertItem(t, store, "there"))
+	get := func(ctx context.Context) error {
+		_, err := store.Get(ctx, task.KeyOf("a", task.Records, "there"))
+		return err
+	}
+	pgCluster{T: t, database: database}.lockItems()
+	brief, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	equal(t, "a slow read times out", errors.Is(get(brief), context.DeadlineExceeded), true)
+	database.Stop()
+	equal(t, "a read with no database is refused", errors.Is(get(testContext(t)), syscall.ECONNREFUSED), true)
 }
