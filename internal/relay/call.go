@@ -14,6 +14,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/reply"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/upstream"
 )
 
@@ -47,6 +48,9 @@ func newCall(rl *Relay, w http.ResponseWriter, r *http.Request, next caddyhttp.H
 	c.keepAlive.call, c.intake.request = c, &c.request
 	c.request.Init(w, r, next)
 	c.reply.Init(w, &c.a2a)
+	if rl.storesTasks() || rl.finder.Ledger != nil {
+		c.ctx = task.ForOneCall(c.ctx)
+	}
 	c.record.Begin(c.ctx, rl.observer)
 	return c
 }

@@ -264,3 +264,23 @@ func TestALastingFailureDoesNotWaitForAWriteThatHangs(t *testing.T) {
 		close(mended)
 	})
 }
+
+func TestAHealthyCallWaitsOnlyOnceForAStoreThatHangs(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		mended := make(chan struct{})
+		defer close(mended)
+		r.storage.SetHook(func(context.Context, string, string) error {
+			<-mended
+			return errInjected
+		})
+		began := time.Now()
+		sent := r.call(methodSend, inContext("any", "conversation"))
+		if sent.state != stateSubmitted || time.Since(began) > time.Second {
+			t.Errorf("after %v, a send heard %s", time.Since(began), sent.text)
+		}
+		began = time.Now()
+		if got := r.call(methodGet, sent.taskID); got.state != stateCompleted || time.Since(began) > time.Second {
+			t.Errorf("after %v, a get heard %s", time.Since(began), got.text)
+		}
+	})
+}

@@ -5,6 +5,7 @@ import (
 	"crypto/cipher"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
@@ -56,11 +57,24 @@ type use struct {
 	*Ledger
 	caller, ctx context.Context
 	cancel      context.CancelFunc
+	// isSkipped says that the store is not waited for at all.
+	isSkipped bool
+}
+
+// hangKey leads to the Unix time in nanoseconds at which a call last waited in vain for the store.
+type hangKey struct{}
+
+// ForOneCall returns a context under which a wait for a store that hangs is not followed at once by another quick one.
+func ForOneCall(ctx context.Context) context.Context {
+	return context.WithValue(ctx, hangKey{}, new(atomic.Int64))
 }
 
 func (l *Ledger) begin(caller context.Context, limit time.Duration) use {
+	if hung, ok := caller.Value(hangKey{}).(*atomic.Int64); ok && limit == QuickLimit && time.Since(time.Unix(0, hung.Load())) < QuickLimit {
+		limit = 0
+	}
 	ctx, cancel := context.WithTimeout(caller, limit)
-	return use{l, caller, ctx, cancel}
+	return use{l, caller, ctx, cancel, limit == 0}
 }
 
 // fault reports err, if there is one, and returns it.
@@ -68,9 +82,13 @@ func (u use) fault(operation string, err error) error {
 	if errors.Is(err, ErrLock) {
 		operation = "lock"
 	}
-	if err != nil && u.caller.Err() == nil {
-		u.OnFault(operation, err)
+	if err == nil || u.caller.Err() != nil || u.isSkipped {
+		return err
 	}
+	if hung, ok := u.caller.Value(hangKey{}).(*atomic.Int64); ok && u.ctx.Err() != nil {
+		hung.Store(time.Now().UnixNano())
+	}
+	u.OnFault(operation, err)
 	return err
 }
 
