@@ -59,6 +59,9 @@ func (e *Evidence) waitHint() time.Duration { return max(waitHint(e.Text), waitH
 
 // waitHint returns the longest wait that the text asks for, or zero.
 func waitHint(text string) (longest time.Duration) {
+	for _, space := range []string{"\u00a0", "\u202f"} { // no-break spaces
+		text = strings.ReplaceAll(text, space, " ")
+	}
 	for at := 0; at+1 < len(text); at++ {
 		if !hintStarts[text[at]&31][text[at+1]&31] {
 			continue
@@ -68,8 +71,8 @@ func waitHint(text string) (longest time.Duration) {
 			if end > len(text) || text[end-1]|0x20 != prefix.words[len(prefix.words)-1] || !strings.EqualFold(text[at:end], prefix.words) {
 				continue
 			}
-			rest := strings.TrimLeft(text[end:], " :='\"\\~\u00a0")
-			rest = strings.ReplaceAll(strings.ToLower(rest[:min(len(rest), maxHintBytes)]), "\u00a0", " ")
+			rest := strings.TrimLeft(text[end:], " :='\"\\~")
+			rest = strings.ToLower(rest[:min(len(rest), maxHintBytes)])
 			longest = max(longest, leadingDuration(rest, prefix.unit))
 		}
 	}
