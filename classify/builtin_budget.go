@@ -113,6 +113,7 @@ var budgetRules = []builtinRule{
 			"iterations|turns|steps|tool calls|tool rounds|@runTime + exceed|exhausted|ran out|out of & !@rateLimit|@shortPeriod|deadline exceeded & !@media + duration",
 			"@task > @timeout|timeout|deadline|exceeded its|ran out of time & !@request|@connection|read|connect|respond|tool|tool execution|" +
 				"query execution|@model|@service + @timeout|timeout",
+			"@task > did not > in time & !@request|@connection|tool|@model|@service",
 			"task exceeded|execution exceeded & !@rateLimit|@shortPeriod",
 			"@timeout ~ killed|killing",
 			"loop detected|stuck in a loop",

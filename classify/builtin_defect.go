@@ -16,7 +16,7 @@ var defectRules = []builtinRule{
 		name: "unknown-host", class: Internal,
 		about:           "A name does not resolve",
 		match:           []string{"@unknownHost|ENOTFOUND|getaddrinfo failed|NameResolutionError|NXDOMAIN"},
-		unless:          []string{"EAI_AGAIN|temporary failure in name resolution|server misbehaving|i/o timeout"},
+		unless:          []string{"EAI_AGAIN|temporary failure in name resolution|server misbehaving|i/o timeout|" + statusOf("429", "502", "503", "504")},
 		examples:        []string{"fetch failed: getaddrinfo ENOTFOUND api.example.com"},
 		counterExamples: []string{"getaddrinfo EAI_AGAIN api.example.com"},
 	},

@@ -1,5 +1,8 @@
 package classify
 
+// aCount is a check that compares numbers, of which one only looks like a status.
+const aCount = "expected & but|got & !status|http|code|expected 200|expected 2xx|too many requests|gateway|unavailable"
+
 // statusRules match an HTTP status quoted in the text, when no other rule applies.
 var statusRules = []builtinRule{
 	{
@@ -13,6 +16,7 @@ var statusRules = []builtinRule{
 		name: "quoted-429", class: Transient, skipStatuses: []int{429},
 		about:           "A provider answered 429, and names no lasting limit",
 		match:           []string{statusOf("429") + "|too many requests|RESOURCE_EXHAUSTED|resource has been exhausted"},
+		unless:          []string{aCount},
 		examples:        []string{"429 Too Many Requests", "got status: RESOURCE_EXHAUSTED"},
 		counterExamples: []string{"order 429 has no owner"},
 	},
@@ -24,8 +28,12 @@ var statusRules = []builtinRule{
 			"service unavailable|temporarily unavailable|service is currently unavailable|bad gateway|gateway timeout|gateway time out|" +
 				"status UNAVAILABLE|code Unavailable|14 UNAVAILABLE|503 UNAVAILABLE|no healthy upstream",
 			"@failure 502 $|@failure 503 $|@failure 504 $",
+			"520|521|522|523|524 ~ web server|origin",
 		},
-		unless:          []string{"@final|@unauthorized|@unsupported|not enabled|@setup|no longer available|been retired|been discontinued|@status 401"},
+		unless: []string{
+			"@final|@unauthorized|@unsupported|not enabled|is disabled|not exist|@setup|no longer available|been retired|been discontinued",
+			rejection, aCount,
+		},
 		examples:        []string{"HTTP 503 from the model server", "rpc error: code = Unavailable"},
 		counterExamples: []string{"nothing is known about port 503"},
 	},
@@ -39,7 +47,7 @@ var statusRules = []builtinRule{
 			"@serverError 500 $",
 		},
 		unless: []string{
-			lasting + "|@status 400|@status 401|@status 403|@status 404",
+			lasting, rejection,
 			"no > found",
 			"ValueError|expected|undefined|null value|template|violates|not allowed",
 		},

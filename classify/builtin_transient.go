@@ -90,6 +90,7 @@ var transientRules = []builtinRule{
 			"connection slots|database system is starting up|database system is shutting down|in recovery mode|server has gone away|" +
 				"QueuePool limit|terminating connection|bad connection",
 			"pool + exhausted|full",
+			"pool|queue > cannot take|cannot accept & @later|@temporary",
 			"loading the dataset in memory|CLUSTERDOWN|not writable primary|no primary|leader not available|conflict with recovery",
 			"@inProgress & @later|wait for it|another request|another operation|another process",
 			"@contended",
@@ -133,7 +134,7 @@ var transientRules = []builtinRule{
 			"unexpected end of stream|recv failure|send failure|error in input stream|error decoding response body",
 			"connection|socket + unexpected EOF|end of file",
 			"incomplete chunked read|incomplete message|response payload is not completed|bytes remaining to read|ERR_HTTP2|ERR_QUIC|" +
-				"ERR_INCOMPLETE|ERR_SOCKET|ERR_ADDRESS_UNREACHABLE|ENETDOWN|ENETRESET|network is down|bad record mac|network socket disconnected",
+				"ERR_INCOMPLETE|ERR_SOCKET|ERR_ADDRESS_UNREACHABLE|ENETDOWN|ENETRESET|network is down|bad record mac|SSL SYSCALL|error bad length|network socket disconnected",
 			"^ unexpected EOF $|error unexpected EOF $|failed unexpected EOF $|EOF detected",
 			"unexpected EOF $ & retries|retry|download|pull",
 			"message|response + is incomplete & http|remote",
@@ -162,8 +163,8 @@ var transientRules = []builtinRule{
 		// LiteLLM gives this name to any error that it does not know.
 		unless: []string{
 			"litellm.APIConnectionError", "@invalid|@missing|@unsupported & !@later",
-			"@final",
-			"is paused|is stopped|is disabled|unknown option",
+			"@final", rejection,
+			"is paused|is stopped|is disabled|unknown option|deprecated|mismatch",
 		},
 		examples:        []string{"openai.APIConnectionError: Connection error."},
 		counterExamples: []string{"litellm.APIConnectionError: illegal data at byte 4"},

@@ -5,6 +5,10 @@ const lasting = "@missing|@forbidden|@unsupported|@invalid|@notFound|no longer|n
 	"@final|@unauthorized|has no|is broken|failed to load|failed to initialize|@constraint|@expired|already exists|@setup|" +
 	"deprecated|failed to parse|cannot parse|could not parse|mismatch"
 
+// rejection is the signs of a 4xx that a retry will not mend. A wrapper such as "service unavailable" yields to it.
+var rejection = statusOf("400", "401", "403", "404", "405", "406", "409", "410", "413", "415", "422") +
+	"|bad request|method not allowed|unprocessable|404 not found|410 gone"
+
 // vagueRules match general wording, which counts only where no rule knows the cause.
 var vagueRules = []builtinRule{
 	{
@@ -12,7 +16,8 @@ var vagueRules = []builtinRule{
 		about: "A limit or a cap on anything else was reached",
 		match: []string{
 			"@limit ~ @exceeded & !" + statusOf("429") + "|too many requests|RESOURCE_EXHAUSTED|@later",
-			"exceeded the number|exceeded the allowed|exceeded the permitted|quota limit|resources exceeded|exhausted resources",
+			"exceeded the number|exceeded the allowed|exceeded the permitted|quota limit|resources exceeded",
+			"exhausted resources & !RESOURCE_EXHAUSTED",
 			"@tooMany & up to #|at most #|@limit #|@limit is # & !too many requests",
 			"cap + @exceeded",
 			"reduce the amount of data|conversation has reached",
@@ -55,10 +60,7 @@ var vagueRules = []builtinRule{
 			"@ai > is down|went down|unreachable|not responding|unresponsive|is offline",
 			"@service|@provider ~ @unavailable & !not available|unavailable|not ready|not active|not accepting|unable to|@region",
 		},
-		unless: []string{
-			lasting,
-			"@status 401|@status 403|@status 404",
-		},
+		unless: []string{lasting, rejection},
 		examples:        []string{"The search backend is down for maintenance"},
 		counterExamples: []string{"The service is not available on your plan"},
 	},
