@@ -24,6 +24,7 @@ var halted = Reason{Domain: "a2a-rust.com", Name: "HALTED"}
 const (
 	protocolDomain = "a2a-protocol.org"
 
+	codeTaskNotFound = -32001
 	codeInternalError        = -32603
 	codeInvalidAgentResponse = -32006
 	statusOverloaded         = 529
@@ -36,12 +37,15 @@ func byCode(e *Evidence) (Verdict, bool) {
 	}
 	callerFault := Verdict{Class: InvalidRequest, Source: SourceCode, Rule: "protocol-code"}
 	for _, code := range e.Codes {
-		if slices.Contains(callerCodes, code) {
+		if slices.Contains(callerCodes, code) && (code != codeTaskNotFound || !e.NamesNoTask) {
 			callerFault.Matched = strconv.Itoa(code)
 			return callerFault, true
 		}
 	}
 	for _, reason := range e.Reasons {
+		if e.NamesNoTask && reason.Name == "TASK_NOT_FOUND" {
+			continue
+		}
 		// Another domain's reason is about the agent's own call to some service.
 		if (reason.Domain == protocolDomain || reason.Domain == "") && slices.Contains(callerReasons, reason.Name) {
 			callerFault.Matched = reason.Name

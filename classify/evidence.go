@@ -33,6 +33,8 @@ type Evidence struct {
 
 	// Foreign says that the body is not an A2A error, so a gateway may have written it.
 	Foreign bool
+	// NamesNoTask says that the call is a send which names no task, so that a task cannot be what was not found.
+	NamesNoTask bool
 	// Effect is what sending the call again would do.
 	Effect Effect
 }

@@ -47,6 +47,7 @@ func (r *Response) Classify(e classify.Evidence) Failure {
 	e.Effect = r.Call.Effect(r.Idempotent)
 	e.RetryAfter = max(e.RetryAfter, RetryAfter(r.Header))
 	namesTask := r.Call.TaskID != "" || !r.Call.Operation.Sends()
+	e.NamesNoTask = !namesTask && !r.Call.Bound && len(r.Call.References) == 0
 	if e.IsError && !e.Foreign && namesTask && taskNotFound.MatchString(e.Text[:min(len(e.Text), maxNotFound)]) {
 		e.Codes = append(slices.Clip(e.Codes), codeTaskNotFound) // ADK gives every error the code -32603.
 	}

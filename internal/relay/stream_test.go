@@ -243,3 +243,13 @@ func TestAStreamThatGoesOnAfterAQuestionIsNotCut(t *testing.T) {
 		gets: list(shows("AUTH_REQUIRED", "")), want: "submitted|auth_required|x=a|completed",
 	}})
 }
+
+func TestTaskNotFoundDecidesOnlyWhereATaskIsNamed(t *testing.T) {
+	const call = `{"jsonrpc":"2.0","id":1,"method":"SendMessage","params":{"message":{%s}}}`
+	timedOut := list(responds(200, "", `{"jsonrpc":"2.0","id":1,"error":{"code":-32001,"message":"task timed out","data":{}}}`))
+	playScenes(t, []scene{
+		{name: "no task", path: "/", body: fmt.Sprintf(call, ""), runs: timedOut, want: "error budget-exhausted"},
+		{name: "a task", path: "/", body: fmt.Sprintf(call, `"taskId":"t"`), runs: timedOut, want: "error invalid-request"},
+		{name: "a reference", path: "/", body: fmt.Sprintf(call, `"referenceTaskIds":["t"]`), runs: timedOut, want: "error invalid-request"},
+	})
+}
