@@ -116,7 +116,7 @@ func (r *run) endBody() ending {
 	switch remainder := r.decoder.Remainder(); {
 	case r.ignoring():
 		return ownError
-	case how != frame.Cut && remainder == frame.None && (c.task.stated != a2a.Running || !r.mayResume()):
+	case how != frame.Cut && remainder == frame.None && (c.task.stated != a2a.Running || !r.mayResume()) && !r.isEmptyStream():
 		return complete
 	case remainder == frame.Torn, c.callerLeft():
 		return aborted
@@ -128,6 +128,13 @@ func (r *run) endBody() ending {
 		return r.yieldFault(classify.TimedOut, errDeadline)
 	}
 	return r.yieldFault(classify.ConnectionLost, errCut)
+}
+
+// isEmptyStream reports whether, under resume, a send's stream has had no event. Its caller would take that for an answer.
+func (r *run) isEmptyStream() bool {
+	c := r.call
+	return c.relay.patience != 0 && !c.relay.dryRun && c.a2a.Operation.Sends() && !c.a2a.Guessed && r.own == nil &&
+		r.response.IsStream() && r.response.Status == http.StatusOK && !c.task.hasEvents
 }
 
 // deliveredAll reports whether the caller has had all that it was waiting for.

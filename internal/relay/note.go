@@ -18,6 +18,8 @@ type taskState struct {
 	progress      a2a.Progress
 	// stated is the progress of the latest event that had any. progress also allows for what may follow.
 	stated a2a.Progress
+	// hasEvents says that the current run has had one.
+	hasEvents bool
 	// ended says that the stream has had the event that ends it.
 	ended bool
 
@@ -57,6 +59,7 @@ func (r *run) note(event *a2a.Event) {
 	if event.Problem != nil {
 		c.record.PassedThrough(event.Problem)
 	}
+	t.hasEvents = t.hasEvents || event.Kind != frame.Filler || event.Problem != nil
 	t.id, t.contextID = cmp.Or(t.id, event.TaskID), cmp.Or(t.contextID, event.ContextID)
 	if c.relay.patience != 0 && event.Kind != frame.Filler && len(event.Bytes) > 0 && event.Error() == nil {
 		r.noteContent(event)

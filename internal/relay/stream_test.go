@@ -253,3 +253,13 @@ func TestTaskNotFoundDecidesOnlyWhereATaskIsNamed(t *testing.T) {
 		{name: "a reference", path: "/", body: fmt.Sprintf(call, `"referenceTaskIds":["t"]`), runs: timedOut, want: "error invalid-request"},
 	})
 }
+
+func TestUnderResumeASendsStreamWithNoEventIsAnError(t *testing.T) {
+	playScenes(t, []scene{
+		{name: "nothing", config: resumeOn, runs: list(streams()), want: "error internal unknown"},
+		{name: "only a comment", config: resumeOn, runs: list(streams(": ping\n\n")), want: "error internal unknown"},
+		{name: "it is not run again", config: recoverOn, runs: list(streams()), want: "error internal unknown"},
+		{name: "unless the agent is idempotent", config: idempotentOn, runs: list(streams(), secondRun), want: "submitted|working:All |working:done.|completed"},
+		{name: "without resume", runs: list(streams()), want: ""},
+	})
+}
