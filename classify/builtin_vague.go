@@ -60,7 +60,7 @@ var vagueRules = []builtinRule{
 			"@ai > is down|went down|unreachable|not responding|unresponsive|is offline",
 			"@service|@provider ~ @unavailable & !not available|unavailable|not ready|not active|not accepting|unable to|@region",
 		},
-		unless: []string{lasting, rejection},
+		unless:          []string{lasting, rejection},
 		examples:        []string{"The search backend is down for maintenance"},
 		counterExamples: []string{"The service is not available on your plan"},
 	},

@@ -151,7 +151,7 @@ func TestAFieldIsDecodedOnceForAllRules(t *testing.T) {
 var hints = map[string]time.Duration{
 	"Please try again in 644ms.":                         644 * time.Millisecond,
 	"try again in 9m38.016s. Need more?":                 9*time.Minute + 38016*time.Millisecond,
-	"Try\u00a0again\u00a0in\u00a020\u202fseconds": 20 * time.Second,
+	"Try\u00a0again\u00a0in\u00a020\u202fseconds":        20 * time.Second,
 	"Try again in 20\u00a0seconds":                       20 * time.Second,
 	"Please retry after 1 minute 5 seconds.":             65 * time.Second,
 	"Please retry in 38.8s":                              38800 * time.Millisecond,

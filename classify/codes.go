@@ -24,7 +24,7 @@ var halted = Reason{Domain: "a2a-rust.com", Name: "HALTED"}
 const (
 	protocolDomain = "a2a-protocol.org"
 
-	codeTaskNotFound = -32001
+	codeTaskNotFound         = -32001
 	codeInternalError        = -32603
 	codeInvalidAgentResponse = -32006
 	statusOverloaded         = 529
