@@ -128,6 +128,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 //			budget   <percent> [<floor>]
 //			hold     <duration>
 //			idempotent
+//			unexplained
 //			recover {
 //				storage  file_system <path>
 //				secret   <text>

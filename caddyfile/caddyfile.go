@@ -105,6 +105,7 @@ func retryOptions(r *config.Retry, check func() error) []option {
 		{syntax: "budget <percent> [<floor>]", set: func(args []string) error { return setBudget(r, args) }},
 		{syntax: "hold <duration>", set: setDurations(&r.Hold)},
 		{syntax: "idempotent", set: setFlag(&r.Idempotent)},
+		{syntax: "unexplained", set: setFlag(&r.Unexplained)},
 		{syntax: "recover", open: func([]string) ([]option, error) {
 			r.Recover = new(config.Recover)
 			return recoverOptions(r.Recover), check()

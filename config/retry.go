@@ -59,6 +59,10 @@ type Retry struct {
 	// kinds of failure are then retried.
 	Idempotent bool `json:"idempotent,omitempty"`
 
+	// If true, a failure with no words is run once more: one with no message, with an
+	// SDK's fixed text, or a bare 500 of the agent's own. Its class stays `internal`.
+	Unexplained bool `json:"unexplained,omitempty"`
+
 	// Also runs a task again after the caller has learned its id; `{}` uses the
 	// defaults. It implies `resume`.
 	Recover *Recover `json:"recover,omitempty"`
@@ -97,6 +101,7 @@ func (r *Retry) Policy() retry.Policy {
 		MaxBackoff:   cmp.Or(time.Duration(r.MaxBackoff), max(first, defaults.MaxBackoff)),
 		MaxWait:      cmp.Or(time.Duration(r.MaxWait), defaults.MaxWait),
 		Idempotent:   r.Idempotent,
+		Unexplained:  r.Unexplained,
 	}
 }
 

@@ -18,6 +18,8 @@ type Policy struct {
 	MaxWait time.Duration
 	// Idempotent says that running the agent twice is harmless.
 	Idempotent bool
+	// Unexplained says that a new send whose failure has no words is run once more.
+	Unexplained bool
 }
 
 // CanWait reports whether the shortest first wait fits in MaxWait.
@@ -57,6 +59,8 @@ type Situation struct {
 	Work    Work
 	// Obstacle, unless empty, is a reason that rules a retry out whatever the failure.
 	Obstacle Reason
+	// Excuse, unless empty, is why a failure that is not transient is treated as if it were.
+	Excuse Reason
 	// MayBeLive says that the run may still be going on under an id that the caller knows.
 	MayBeLive bool
 	// SameTask says that the attempt before returned this task too.
@@ -83,6 +87,13 @@ const (
 	SafeRead     Reason = "read"
 	BeforeOutput Reason = "before_output"
 	Idempotent   Reason = "idempotent"
+)
+
+// The excuses, which are reasons to retry too. An operator opts in to each.
+const (
+	Unexplained Reason = "unexplained"
+	Stalled     Reason = "stalled"
+	TaskLost    Reason = "task_lost"
 )
 
 // The reasons not to.
@@ -121,7 +132,7 @@ type Decision struct {
 const maxAcceptedInContext = 2
 
 // Decide says whether a failed call is sent again. The first case that holds decides. Only the class transient is
-// retryable. A cancel, a spent budget, an exit and a request that was not kept each come in as [Situation.Obstacle],
+// retryable, unless there is an excuse. A cancel, a spent budget, an exit and a request that was not kept each come in as [Situation.Obstacle],
 // and one that arises during the wait still rules the retry out.
 func (p Policy) Decide(s Situation) Decision {
 	notStarted, unknown := s.Verdict.Outcome == classify.NotStarted, s.Verdict.Outcome == classify.Unknown
@@ -130,7 +141,7 @@ func (p Policy) Decide(s Situation) Decision {
 	yes := func(why Reason) Decision { return Decision{Retry: true, Reason: why, Wait: wait} }
 	mayRepeatWork := s.Kind != Read && !notStarted && !p.Idempotent
 	switch {
-	case !s.Verdict.Class.Retryable():
+	case !s.Verdict.Class.Retryable() && s.Excuse == "":
 		return no(NotTransient)
 	case s.Attempt >= p.Attempts:
 		return no(NoAttemptsLeft)
@@ -159,6 +170,8 @@ func (p Policy) Decide(s Situation) Decision {
 
 	case s.Work == UnknownWork:
 		return no(Unread)
+	case s.Excuse != "":
+		return yes(s.Excuse)
 	case notStarted:
 		return yes(NotStarted)
 	case s.Kind == Read:

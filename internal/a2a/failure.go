@@ -32,6 +32,8 @@ type Failure struct {
 	Foreign bool
 	// NotFound says that an error is about a task that the agent does not have; Refused, about the caller's right to ask.
 	NotFound, Refused bool
+	// isBare says that the agent's own server has reported it, and that nothing has given it a cause.
+	isBare bool
 	// NoPlace says that the class or the extension's URI was left out; see [ErrNoPlace].
 	// It is not the event's Problem, because the message was read and may be retried.
 	NoPlace bool

@@ -76,6 +76,8 @@ type Failure struct {
 	Work retry.Work
 	// Obstacle, unless empty, is why this call cannot send again.
 	Obstacle retry.Reason
+	// Excuse, unless empty, is why the operator wants a new run although the failure is not transient.
+	Excuse retry.Reason
 	// IsWordless says that the task gives no cause. Its stream may have given one.
 	IsWordless bool
 	// IsRefusal says that the agent turned the send down, and started nothing.
@@ -86,8 +88,11 @@ type Failure struct {
 	TaskIsGone bool
 }
 
+// MayPass reports whether the failure is of a kind that a new run may follow.
+func (f *Failure) MayPass() bool { return f.Verdict.Class.Retryable() || f.Excuse != "" }
+
 // isLasting reports whether no call can have taken the failure for one that will pass.
-func (f *Failure) isLasting() bool { return !f.Verdict.Class.Retryable() && !f.IsWordless }
+func (f *Failure) isLasting() bool { return !f.MayPass() && !f.IsWordless }
 
 // Origin is the call that started a task.
 type Origin struct {

@@ -42,7 +42,7 @@ func (n *namedTask) observe(run *run, event *a2a.Event) (mustWait bool) {
 	case event.Kind == frame.Whole:
 		return true
 	default: // The task is too large to hold, so its failure is on its way to the caller.
-		facts, target := failureOf(&event.Failures[0]), run.target()
+		facts, target := c.relay.failureOf(&event.Failures[0]), run.target()
 		facts.Obstacle = retry.TooLarge
 		var show recovery.Show
 		c.unlocked(func() { show, _ = n.task.Failed(c.ctx, recovery.Location{}, facts, n.agent(target)) })
@@ -122,7 +122,7 @@ var errHasOutput = errors.New("the subscriber has had output of a run that is be
 
 // reportFailure tells the record of a failed run that the agent has just shown this caller.
 func (n *namedTask) reportFailure(ctx context.Context, target upstream.Run, content *a2a.Content, failure *a2a.Failure) (recovery.Show, error) {
-	facts := failureOf(failure)
+	facts := n.call.relay.failureOf(failure)
 	facts.At, target.TaskID = content.FailedAt, n.task.Record().CurrentID
 	if facts.At.IsZero() && n.call.task.delivered {
 		facts.At = time.Now() // The subscriber has been watching.

@@ -122,7 +122,7 @@ func (r *retrier) decide(run *run, event *a2a.Event) action {
 
 func (r *retrier) factsOf(run *run, event *a2a.Event, failure *a2a.Failure) recovery.Failure {
 	c := r.call
-	facts := failureOf(failure)
+	facts := c.relay.failureOf(failure)
 	facts.Work, facts.Obstacle, facts.TaskIsGone = run.work(c.responseCommitted()), r.obstacle(), run.taskIsGone
 	isStarved := run.response.Limits.Memory.Refused() || run.held.memory.Refused()
 	switch isFlowing := event.Kind != frame.Whole; {
@@ -137,10 +137,15 @@ func (r *retrier) factsOf(run *run, event *a2a.Event, failure *a2a.Failure) reco
 	return facts
 }
 
-func failureOf(failure *a2a.Failure) recovery.Failure {
+// failureOf describes a failure for a decision on a new run.
+func (rl *Relay) failureOf(failure *a2a.Failure) recovery.Failure {
 	isRefusal := failure.Class == classify.InvalidRequest || failure.Refused && failure.Source == classify.SourceCode
 	isWordless := failure.Text == "" && failure.Source == classify.SourceDefault
-	return recovery.Failure{Verdict: failure.Verdict, IsRefusal: failure.IsError && isRefusal, IsWordless: isWordless}
+	facts := recovery.Failure{Verdict: failure.Verdict, IsRefusal: failure.IsError && isRefusal, IsWordless: isWordless}
+	if rl.supervisor.Policy.Unexplained && failure.IsUnexplained() {
+		facts.Excuse = retry.Unexplained
+	}
+	return facts
 }
 
 // work is what the run has done that another would repeat.

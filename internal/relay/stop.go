@@ -98,7 +98,7 @@ func (n *namedTask) settleStop(run *run) ownWriter {
 		}
 		return nil
 	case answer.Failed != nil && mayRunAgain:
-		facts = failureOf(answer.Failed)
+		facts = c.relay.failureOf(answer.Failed)
 	}
 	isCanceled, err := n.task.StopAnswered(c.ctx, isCancel, facts)
 	var body []byte

@@ -44,6 +44,9 @@ type Tally struct {
 	Attempts int           `json:"attempts"`
 	Accepted int           `json:"accepted,omitempty"`
 	Waited   time.Duration `json:"waited_ns,omitempty"`
+	// WasUnexplained and WasStalled say that the one new run which each allows has been had.
+	WasUnexplained bool `json:"was_unexplained,omitempty"`
+	WasStalled     bool `json:"was_stalled,omitempty"`
 	// Deadline, unless zero, is when the operator or the caller gives the task up.
 	Deadline time.Time `json:"deadline,omitzero"`
 }
