@@ -34,11 +34,14 @@ type Dialect interface {
 	EncodeUpdate(call *Call, update Update) []byte
 	// Get returns a request that reads a task, with up to history of its messages, where a call to target would.
 	Get(call *Call, target url.URL, taskID string, history int) OwnRequest
+	// Cancel returns a request that cancels a task, where a call to target would.
+	Cancel(call *Call, target url.URL, taskID string) OwnRequest
 	// Retarget returns a whole request, uncompressed, with these changes. It does not modify request.
 	Retarget(call *Call, request OwnRequest, header http.Header, changes Retargeting) (OwnRequest, error)
-	// Patch returns a whole response to a get, as its decoder returned it, with its
-	// failed task put in another state, and no trace left of the agent's failure.
+	// Patch returns a task or a status event, as its decoder returned it, in another state. No trace is left of a failure of the agent's.
 	Patch(response *Response, message []byte, patch Patch) ([]byte, error)
+	// EmptyTask returns the response to a get of a task that has only its ids, and is working.
+	EmptyTask(call *Call, taskID, contextID string) []byte
 
 	// Error encodes an error of the proxy's own.
 	Error(call *Call, fault Fault) EncodedError

@@ -6,18 +6,20 @@ import (
 	"time"
 )
 
-// Patch is a status that the proxy shows in place of a failed run's.
+// Patch is a status that the proxy shows in place of the agent's.
 type Patch struct {
 	// State is Working, Canceled or Failed.
 	State State
 	// Failure is that of a failed one.
 	Failure Failure
+	// KeepsMessage leaves a failed status the agent's message, if there is one, with the class added.
+	KeepsMessage bool
 	// DropsWork also takes out the artifacts, and the agent's messages in the history.
 	DropsWork bool
 }
 
-// ErrNotFailed means that a message given to [Dialect.Patch] holds no failed task.
-var ErrNotFailed = errors.New("not a failed task")
+// ErrNoStatus means that a message given to [Dialect.Patch] is neither a task nor a status event.
+var ErrNoStatus = errors.New("the message has no status")
 
 // NamesFailure reports whether a key of a task's metadata may tell of its failure.
 func NamesFailure(key string) bool {

@@ -166,15 +166,25 @@ func (Dialect) EncodeUpdate(call *a2a.Call, update a2a.Update) []byte {
 
 // Get implements [a2a.Dialect].
 func (Dialect) Get(call *a2a.Call, target url.URL, taskID string, history int) a2a.OwnRequest {
-	fields := numbersOf(call.Version)
-	var request protoedit.Message
+	return ownRequest(target, "GetTask", namingTask(call, taskID).WithVarint(numbersOf(call.Version).requestHistory, uint64(max(history, 0))))
+}
+
+// Cancel implements [a2a.Dialect].
+func (Dialect) Cancel(call *a2a.Call, target url.URL, taskID string) a2a.OwnRequest {
+	return ownRequest(target, "CancelTask", namingTask(call, taskID))
+}
+
+func namingTask(call *a2a.Call, taskID string) (request protoedit.Message) {
 	if call.Version != a2a.V10 {
 		taskID = taskname.Prefix + taskID
 	} else if call.Tenant != "" {
 		request = request.WithString(requestTenant, call.Tenant)
 	}
-	request = request.WithString(fields.requestTask, taskID).WithVarint(fields.requestHistory, uint64(max(history, 0)))
+	return request.WithString(numbersOf(call.Version).requestTask, taskID)
+}
+
+func ownRequest(target url.URL, method string, request protoedit.Message) a2a.OwnRequest {
 	service, _ := path.Split(target.Path)
-	target.Path, target.RawPath = service+"GetTask", ""
+	target.Path, target.RawPath = service+method, ""
 	return a2a.OwnRequest{Method: http.MethodPost, URL: target, Body: frame.GRPCFrame(request)}
 }

@@ -151,7 +151,7 @@ func TestAFailedTaskIsPatchedToWorking(t *testing.T) {
 	if got, err := (Dialect{}).Patch(response, frame.GRPCFrame(failed), a2a.Patch{State: a2a.Working}); !bytes.Equal(got, want) {
 		t.Errorf("%v\n got %q\nwant %q", err, got, want)
 	}
-	if _, err := (Dialect{}).Patch(response, want, a2a.Patch{}); !errors.Is(err, a2a.ErrNotFailed) {
+	if _, err := (Dialect{}).Patch(response, frame.GRPCFrame(text(1, "t")), a2a.Patch{}); !errors.Is(err, a2a.ErrNoStatus) {
 		t.Errorf("a working task: got %v", err)
 	}
 }

@@ -1,38 +1,70 @@
 package a2ajson
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/evidence"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 )
 
 // Patch implements [a2a.Dialect].
 func (b Binding) Patch(response *a2a.Response, message []byte, patch a2a.Patch) ([]byte, error) {
+	if response.Format == frame.Events {
+		message = frame.EventData(message)
+	}
 	if err := jsonscan.Check(message); err != nil {
 		return nil, err
 	}
 	body := string(message)
-	task := jsonscan.Parse(body, 0)
+	parent := jsonscan.Parse(body, 0)
 	if b == JSONRPC {
-		task = task.Member("result")
+		parent = parent.Member("result")
 	}
-	status := task.Member("status")
-	failed := status.Member("state")
-	if state, _ := readState([]byte(failed.Raw)); state != a2a.Failed {
-		return nil, a2a.ErrNotFailed
+	if !parent.Member("status").IsObject() {
+		parent = parent.Member("task", "statusUpdate", "status_update")
 	}
-	patched, failureID := `{"state":`+stateLike(response.Call, failed, patch.State), messageID(evidence.StatusMessage(status))
-	if patch.Failure.TaskID = task.Member("id").Str; patch.State == a2a.Failed {
-		patched += `,"message":` + failureMessage(response.Call, &parent{hasContext: true}, patch.Failure, patch.Failure.Text)
+	status := parent.Member("status")
+	if !status.IsObject() {
+		return nil, a2a.ErrNoStatus
 	}
-	hadNoMessage := evidence.StatusMessage(status).IsNull() || failureID == a2a.FailureMessageID(task.Member("id").Str)
-	var edits []jsonscan.Edit
+	patch.Failure.TaskID = cmp.Or(parent.Member("taskId", "task_id").Str, parent.Member("id").Str)
+	edits := statusEdits(response.Call, status, patch)
+	if state, _ := readState([]byte(status.Member("state").Raw)); state == a2a.Failed {
+		edits = append(edits, traceEdits(parent, patch)...)
+	}
+	if body = jsonscan.Apply(body, edits); response.Format == frame.Events {
+		return frame.Event(body), nil
+	}
+	return []byte(body), nil
+}
+
+func statusEdits(call *a2a.Call, status jsonscan.Value, patch a2a.Patch) []jsonscan.Edit {
+	old, message := status.Member("state"), evidence.StatusMessage(status)
+	state := stateLike(call, old, patch.State)
+	if patch.State != a2a.Failed {
+		return []jsonscan.Edit{status.Replace(`{"state":` + state + `}`)}
+	}
+	own := failureMessage(call, &parent{hasContext: true}, patch.Failure, patch.Failure.Text)
+	switch {
+	case !patch.KeepsMessage:
+		return []jsonscan.Edit{status.Replace(`{"state":` + state + `,"message":` + own + `}`)}
+	case !message.IsObject():
+		return []jsonscan.Edit{old.Replace(state), status.Put("message", message, own)}
+	}
+	edits, _ := classEdits(message, patch.Failure.Class) // The header still has the class.
+	return append(edits, old.Replace(state))
+}
+
+// traceEdits take the failure out of the rest of a failed task.
+func traceEdits(task jsonscan.Value, patch a2a.Patch) (edits []jsonscan.Edit) {
+	message := evidence.StatusMessage(task.Member("status"))
+	failureID := messageID(message)
+	hadNoMessage := message.IsNull() || failureID == a2a.FailureMessageID(patch.Failure.TaskID)
 	for name, value := range task.Members {
 		switch strings.ToLower(name) {
-		case "status":
-			edits = append(edits, value.Replace(patched+`}`))
 		case "history":
 			cause := errorEntry(value)
 			edits = append(edits, value.Remove(func(_ string, entry jsonscan.Value) bool {
@@ -46,7 +78,19 @@ func (b Binding) Patch(response *a2a.Response, message []byte, patch a2a.Patch) 
 			edits = append(edits, value.Remove(func(key string, _ jsonscan.Value) bool { return a2a.NamesFailure(key) })...)
 		}
 	}
-	return []byte(jsonscan.Apply(body, edits)), nil
+	return edits
+}
+
+// EmptyTask implements [a2a.Dialect].
+func (b Binding) EmptyTask(call *a2a.Call, taskID, contextID string) []byte {
+	members := `"id":` + jsonscan.Quote(taskID) + `,"contextId":` + jsonscan.Quote(contextID) + `,"status":{"state":` + stateLike(call, jsonscan.Value{}, a2a.Working) + `}`
+	if b != JSONRPC {
+		return []byte(`{` + members + `}`)
+	}
+	if call.Version != a2a.V10 {
+		members = `"kind":"task",` + members
+	}
+	return []byte(`{"jsonrpc":"2.0","id":` + cmp.Or(call.RequestID, "null") + `,"result":{` + members + `}}`)
 }
 
 // ownStates are those that the proxy writes, by name and by number.

@@ -29,11 +29,17 @@ func readFailedStatus(response *a2a.Response, status jsonscan.Value, p *parent) 
 		return failure, []jsonscan.Edit{status.Put("message", message, failureMessage(response.Call, p, failure, a2a.FailureText))}, nil
 	}
 
-	edits, err := putClass(message, "metadata", failure.Class)
-	failure.NoPlace = err != nil
+	edits, hasPlace := classEdits(message, failure.Class)
+	failure.NoPlace = !hasPlace
+	return failure, edits, nil
+}
+
+// classEdits add the class and the extension's URI to a message. hasPlace is false if either is left out.
+func classEdits(message jsonscan.Value, class classify.Class) (edits []jsonscan.Edit, hasPlace bool) {
+	edits, err := putClass(message, "metadata", class)
 	switch extensions := message.Member("extensions"); {
 	case !extensions.IsArray() && extensions.HasContent():
-		failure.NoPlace = true
+		return edits, false
 	case !extensions.IsArray():
 		edit := message.Put("extensions", extensions, extensionList)
 		if message.IsEmpty() {
@@ -43,7 +49,7 @@ func readFailedStatus(response *a2a.Response, status jsonscan.Value, p *parent) 
 	case !containsString(extensions, classify.URI):
 		edits = append(edits, extensions.Append(`"`+classify.URI+`"`))
 	}
-	return failure, edits, nil
+	return edits, err == nil
 }
 
 // putClass returns the edit that sets the class in the map that is a member of

@@ -189,7 +189,7 @@ func TestAFailedTaskIsPatchedToWorking(t *testing.T) {
 			t.Errorf("%s: %v\n got %s\nwant %s", c.name, err, got, want)
 		}
 	}
-	if _, err := a2ajson.REST.Patch(rest10.response(memory.Lease{}), []byte(`{"status":{"state":3}}`), a2a.Patch{}); !errors.Is(err, a2a.ErrNotFailed) {
+	if _, err := a2ajson.REST.Patch(rest10.response(memory.Lease{}), []byte(`{"message":{}}`), a2a.Patch{}); !errors.Is(err, a2a.ErrNoStatus) {
 		t.Errorf("a completed task: got %v", err)
 	}
 }
