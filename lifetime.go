@@ -96,23 +96,43 @@ func (l *leases) isBalanced(ctx context.Context) *atomic.Bool {
 	return flag.(*atomic.Bool)
 }
 
-// pooledGroup sweeps for as long as some directive of its name has recover.
+// sweeperKey is the name of directives that use a store.
+type sweeperKey string
+
+// pooledSweeper runs for as long as there is such a directive.
+type pooledSweeper struct {
+	task.Sweeper
+	stop context.CancelFunc
+}
+
+func (l *leases) sweeper(name string) *task.Sweeper {
+	value, _, _ := pool.LoadOrNew(sweeperKey(name), func() (caddy.Destructor, error) { // It fails only if this does.
+		ctx, cancel := context.WithCancel(context.Background())
+		sweeper := &pooledSweeper{stop: cancel}
+		go sweeper.Run(ctx)
+		return sweeper, nil
+	})
+	lease(l, sweeperKey(name))
+	return &value.(*pooledSweeper).Sweeper
+}
+
+// Destruct implements [caddy.Destructor].
+func (s *pooledSweeper) Destruct() error {
+	s.stop()
+	return nil
+}
+
+// pooledGroup lasts for as long as some directive of its name has recover.
 type pooledGroup struct {
 	recovery.Group
-	name         string
-	stopSweeping context.CancelFunc
+	name string
 	// store and keep are those of the directive that joined last.
 	store task.Store
 	keep  time.Duration
 }
 
 func (l *leases) group(name string, store task.Store, keep time.Duration) *recovery.Group {
-	value, _, _ := pool.LoadOrNew(groupKey(name), func() (caddy.Destructor, error) { // It fails only if this does.
-		ctx, cancel := context.WithCancel(context.Background())
-		group := &pooledGroup{name: name, stopSweeping: cancel}
-		go group.SweepRegularly(ctx)
-		return group, nil
-	})
+	value, _ := pool.LoadOrStore(groupKey(name), &pooledGroup{name: name})
 	lease(l, groupKey(name))
 	group := value.(*pooledGroup)
 	group.store, group.keep = store, keep
@@ -124,7 +144,6 @@ const exitGrace = 5 * time.Second
 
 // Destruct implements [caddy.Destructor].
 func (g *pooledGroup) Destruct() error {
-	g.stopSweeping()
 	if caddy.Exiting() {
 		g.Close(exitGrace)
 		return nil
@@ -163,7 +182,7 @@ func watchLifecycle(ctx caddy.Context, name string, global task.Store) error {
 		return err
 	}
 	if global == nil {
-		global, _ = onFiles(ctx.Storage()) // Any other storage has no records of ours.
+		global, _ = onFiles("", ctx.Storage()) // Any other storage has no records of ours.
 	}
 	return app.(*caddyevents.App).Subscribe(&caddyevents.Subscription{
 		Events: []string{"started", "stopping"}, Handlers: []caddyevents.Handler{lifecycle{name, global}},

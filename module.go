@@ -61,11 +61,14 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	if err != nil {
 		return err
 	}
-	if around.Store, err = h.recoveryStore(ctx, global); err != nil {
+	if around.Store, err = h.store(ctx, global); err != nil {
 		return err
 	}
 	if around.Store != nil {
-		around.Route, around.Group = routeOf(ctx, h), h.leases.group(h.AgentName(), around.Store, h.Retry.Recover.KeepTime())
+		around.Sweeper = h.leases.sweeper(h.AgentName())
+	}
+	if around.Store != nil && h.Recovers() {
+		around.Route, around.Group = routeOf(ctx, h), h.leases.group(h.AgentName(), around.Store, h.KeepTime())
 	}
 	around.Shared, around.Homes, around.IsBalanced = global, h.leases.homes(h.AgentName()), h.leases.isBalanced(ctx)
 	if err := watchLifecycle(ctx, h.AgentName(), global); err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/caddyserver/certmagic"
 	"github.com/tidwall/gjson"
 
+	"github.com/a2a-failure/caddy-a2a-failure/config"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task/files"
 )
@@ -16,17 +17,20 @@ var errUnsafeStorage = errors.New("on any storage module but file_system, tasks 
 	"add the global option `a2a_failure { store postgres <url> }`, or write `storage file_system <path>` in recover, " +
 	"and copy your records there with `caddy a2a-failure import`")
 
-// recoveryStore returns nil if nothing is to be stored. global may be nil.
-func (h *Handler) recoveryStore(ctx caddy.Context, global task.Store) (task.Store, error) {
-	if h.Retry == nil || h.Retry.Recover == nil || h.DryRun {
+// store returns nil if nothing is to be stored. global may be nil.
+func (h *Handler) store(ctx caddy.Context, global task.Store) (task.Store, error) {
+	option, own := h.StoringOption(), new(config.Recover)
+	if option == "" {
 		return nil, nil
 	}
-	own := h.Retry.Recover
+	if h.Recovers() {
+		own = h.Retry.Recover
+	}
 	switch name := gjson.GetBytes(own.Storage, "module").Str; {
 	case own.Storage == nil && global != nil:
 		return global, nil
 	case own.Storage == nil:
-		return onFiles(ctx.Storage())
+		return onFiles(option, ctx.Storage())
 	case name != "file_system": // It is not loaded, since it might connect.
 		return nil, fmt.Errorf("recover cannot use the storage %q: %w", name, errUnsafeStorage)
 	}
@@ -38,12 +42,12 @@ func (h *Handler) recoveryStore(ctx caddy.Context, global task.Store) (task.Stor
 	if err != nil {
 		return nil, fmt.Errorf("recover's storage: %w", err)
 	}
-	return onFiles(storage)
+	return onFiles(option, storage)
 }
 
-func onFiles(storage certmagic.Storage) (task.Store, error) {
+func onFiles(option string, storage certmagic.Storage) (task.Store, error) {
 	if _, isFiles := storage.(*certmagic.FileStorage); !isFiles {
-		return nil, fmt.Errorf("recover cannot use Caddy's storage, which is a %T: %w", storage, errUnsafeStorage)
+		return nil, fmt.Errorf("%s cannot use Caddy's storage, which is a %T: %w", option, storage, errUnsafeStorage)
 	}
 	return files.New(storage), nil
 }

@@ -47,7 +47,7 @@ func TestWhereRecoverStores(t *testing.T) {
 			global = files.New(&certmagic.FileStorage{Path: filepath.Join(root, "global")})
 		}
 		got := "nowhere"
-		switch store, err := h.recoveryStore(ctx, global); {
+		switch store, err := h.store(ctx, global); {
 		case errors.Is(err, errUnsafeStorage):
 			got = "refused"
 		case err != nil:
@@ -75,7 +75,7 @@ func directoryWrittenBy(t *testing.T, store task.Store, root string) string {
 
 func TestAnInheritedStorageMustBeFiles(t *testing.T) {
 	type tape struct{ certmagic.Storage }
-	if _, err := onFiles(tape{}); !errors.Is(err, errUnsafeStorage) {
+	if _, err := onFiles("recover", tape{}); !errors.Is(err, errUnsafeStorage) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -131,9 +131,22 @@ func (c *Config) check(firstRule int) error {
 // AgentName returns `name`, or its default.
 func (c *Config) AgentName() string { return cmp.Or(c.Name, defaultName) }
 
+// Recovers reports whether `retry` has `recover`.
+func (c *Config) Recovers() bool { return c.Retry != nil && c.Retry.Recover != nil }
+
+// StoringOption names an option that needs a store, or is empty if none does.
+func (c *Config) StoringOption() string {
+	switch {
+	case c.DryRun:
+	case c.Recovers():
+		return "recover"
+	}
+	return ""
+}
+
 // KeepTime returns how long the directive's records last: `recover`'s `keep`, or its default.
 func (c *Config) KeepTime() time.Duration {
-	if c.Retry == nil || c.Retry.Recover == nil {
+	if !c.Recovers() {
 		return DefaultKeep
 	}
 	return c.Retry.Recover.KeepTime()

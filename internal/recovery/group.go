@@ -1,8 +1,6 @@
 package recovery
 
 import (
-	"context"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -67,40 +65,6 @@ func (g *Group) isSameDirective(sent string, reader func() string) bool {
 	isAlone := len(g.members) <= 1
 	g.mu.Unlock()
 	return isAlone || sent == "" || sent == reader()
-}
-
-// SweepRegularly removes expired items after a few minutes and then about hourly, until ctx ends.
-func (g *Group) SweepRegularly(ctx context.Context) {
-	// Chance keeps replicas from sweeping together.
-	for pause := 2*time.Minute + rand.N(3*time.Minute); ; pause = 50*time.Minute + rand.N(20*time.Minute) { //nolint:gosec // It keeps no secret.
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-			g.sweep(ctx)
-		}
-	}
-}
-
-func (g *Group) sweep(ctx context.Context) {
-	g.Sends.DropBefore(time.Now())
-	g.mu.Lock()
-	members := slices.Clone(g.members)
-	g.mu.Unlock()
-	// A record of format 1 does not say which of the members wrote it.
-	var keep time.Duration
-	for _, member := range members {
-		keep = max(keep, member.Ledger.Keep)
-	}
-	swept := map[task.Store]bool{}
-	for _, member := range members {
-		if ledger := member.Ledger; !swept[ledger.Store] {
-			swept[ledger.Store] = true
-			if err := ledger.Store.Sweep(ctx, ledger.Name, keep); err != nil && ctx.Err() == nil {
-				ledger.OnFault("list", err)
-			}
-		}
-	}
 }
 
 // Close frees the saved sends, once no member is left. It waits up to limit for the runs that are being started to be recorded.

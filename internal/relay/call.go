@@ -48,7 +48,7 @@ func newCall(rl *Relay, w http.ResponseWriter, r *http.Request, next caddyhttp.H
 	c.keepAlive.call, c.intake.request = c, &c.request
 	c.request.Init(w, r, next)
 	c.reply.Init(w, &c.a2a)
-	if rl.storesTasks() || rl.finder.Ledger != nil {
+	if rl.ledger != nil || rl.finder.Ledger != nil {
 		c.ctx = task.ForOneCall(c.ctx)
 	}
 	c.record.Begin(c.ctx, rl.observer)

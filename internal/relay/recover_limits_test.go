@@ -122,7 +122,7 @@ func TestAReloadToOneAttemptStartsNoRunAndKeepsTheAliases(t *testing.T) {
 func TestDirectivesOfOneNameSweepOnlyWhatHasExpired(t *testing.T) {
 	withRig(t, func(t *testing.T, r *storageRig) {
 		around := newSurroundings(t, &r.storage, zap.NewNop())
-		go around.Group.SweepRegularly(t.Context())
+		go around.Sweeper.Run(t.Context())
 		keeping := func(keep time.Duration) *Relay {
 			return newRelayIn(t, config.Config{Retry: &config.Retry{Recover: &config.Recover{Keep: caddy.Duration(keep)}}}, around)
 		}

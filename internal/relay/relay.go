@@ -43,6 +43,9 @@ type Relay struct {
 	recovers bool
 	// supervisor is nil without retry.
 	supervisor *recovery.Supervisor
+	// ledger is nil unless some option needs a store. stopSweeping goes with it.
+	ledger       *task.Ledger
+	stopSweeping func()
 	// isBalanced says that lb_policy a2a may follow.
 	isBalanced *atomic.Bool
 	finder     affinity.Finder
@@ -58,10 +61,11 @@ type Lasting struct {
 type Surroundings struct {
 	Observer *observe.Observer
 	Lasting  *Lasting
-	// Store, Group and Route are needed only by recover, and not in a dry run.
-	Store task.Store
-	Group *recovery.Group
-	Route func() string
+	// Store and Sweeper are needed if the configuration has a storing option, and Group and Route if that is recover.
+	Store   task.Store
+	Sweeper *task.Sweeper
+	Group   *recovery.Group
+	Route   func() string
 	// IsBalanced is set, perhaps later, if lb_policy a2a may follow. That needs Homes, and uses Shared if there is a global store.
 	IsBalanced *atomic.Bool
 	Homes      *affinity.Homes
@@ -102,10 +106,26 @@ func New(c *config.Config, around Surroundings) (*Relay, error) {
 	if around.Shared != nil {
 		rl.finder.Ledger = &task.Ledger{Options: task.Options{Store: around.Shared, Name: c.AgentName(), Keep: c.KeepTime(), OnFault: observer.StorageFault}}
 	}
-	if c.Retry == nil {
-		return rl, nil
+	if err := rl.openLedger(c, around); err != nil || c.Retry == nil {
+		return rl, err
 	}
 	return rl, rl.superviseRetries(c, around)
+}
+
+func (rl *Relay) openLedger(c *config.Config, around Surroundings) (err error) {
+	if c.StoringOption() == "" {
+		return nil
+	}
+	options := task.Options{
+		Store: around.Store, Name: c.AgentName(), Keep: c.KeepTime(), Pool: rl.memory, OnFault: rl.observer.StorageFault, OnEviction: rl.observer.Evicted,
+	}
+	if c.Recovers() {
+		options.Secret, options.Memory = c.Retry.Recover.Secret, &around.Group.Sends
+	}
+	if rl.ledger, err = task.NewLedger(options); err == nil {
+		rl.stopSweeping = around.Sweeper.Add(rl.ledger)
+	}
+	return err
 }
 
 func (rl *Relay) superviseRetries(c *config.Config, around Surroundings) (err error) {
@@ -121,19 +141,16 @@ func (rl *Relay) superviseRetries(c *config.Config, around Surroundings) (err er
 	if rl.resuming.Progress, err = c.Retry.Recover.ProgressPatterns(); err != nil || rl.dryRun {
 		return err
 	}
-	s.Ledger, err = task.NewLedger(task.Options{
-		Store: around.Store, Name: c.AgentName(), Secret: c.Retry.Recover.Secret, Keep: c.Retry.Recover.KeepTime(),
-		Memory: &around.Group.Sends, Pool: rl.memory, OnFault: rl.observer.StorageFault, OnEviction: rl.observer.Evicted,
-	})
-	if err == nil {
-		s.Group, s.Route = around.Group, around.Route
-		s.Group.Join(s)
-	}
-	return err
+	s.Ledger, s.Group, s.Route = rl.ledger, around.Group, around.Route
+	s.Group.Join(s)
+	return nil
 }
 
 // Close says that the directive has left the configuration. Its open calls go on.
 func (rl *Relay) Close() {
+	if rl.stopSweeping != nil {
+		rl.stopSweeping()
+	}
 	if rl.storesTasks() {
 		rl.supervisor.Group.Leave(rl.supervisor)
 	}

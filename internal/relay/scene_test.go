@@ -21,6 +21,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/config"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task/files"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task/tasktest"
 )
@@ -57,7 +58,8 @@ func newRelayOn(t testing.TB, c config.Config, storage certmagic.Storage, logger
 
 func newSurroundings(t testing.TB, storage certmagic.Storage, logger *zap.Logger) Surroundings {
 	return Surroundings{
-		Observer: observe.New(t.Name(), logger), Lasting: new(Lasting), Store: files.New(storage), Group: new(recovery.Group), Route: func() string { return "route" },
+		Observer: observe.New(t.Name(), logger), Lasting: new(Lasting), Store: files.New(storage), Sweeper: new(task.Sweeper),
+		Group: new(recovery.Group), Route: func() string { return "route" },
 	}
 }
 
