@@ -111,6 +111,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 //		builtin_rules on|off
 //		log_unclassified
 //		resume        [<patience>]
+//		stall         <duration>
 //		rule <class> {
 //			text   <regexp>
 //			code   <number...>

@@ -38,6 +38,7 @@ func directiveOptions(c *config.Config) []option {
 			c.Resume = new(config.Resume)
 			return setDurations(&c.Resume.Patience)(args)
 		}},
+		{syntax: "stall <duration>", set: setDurations(&c.Stall)},
 		{syntax: "rule <class>", repeatable: true, open: func(args []string) ([]option, error) {
 			c.Rules = append(c.Rules, config.Rule{Class: args[0]})
 			return ruleOptions(&c.Rules[len(c.Rules)-1], len(c.Rules)), checkClass(args[0])

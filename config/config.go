@@ -80,6 +80,10 @@ type Config struct {
 	// defaults. If omitted, a cut stream ends with an error, unless `retry` has `recover`.
 	Resume *Resume `json:"resume,omitempty"`
 
+	// How long a submitted or working task may stay unchanged. The next caller that reads it then
+	// has it canceled, and it is shown as failed. It needs a store, and implies `resume`. Default: no limit.
+	Stall caddy.Duration `json:"stall,omitempty"`
+
 	// Enables retries of transient failures; `{}` uses the defaults. If omitted,
 	// nothing is retried.
 	Retry *Retry `json:"retry,omitempty"`
@@ -114,6 +118,10 @@ func (c *Config) check(firstRule int) error {
 		return fmt.Errorf("builtin_rules must be on or off, not %q", c.BuiltinRules)
 	case c.Resume != nil && c.Resume.Patience < 0:
 		return errors.New("resume's patience must be a positive duration, such as 1m")
+	case c.Stall < 0:
+		return errors.New("stall must be a positive duration, such as 10m")
+	case c.Webhook && c.Stall != 0:
+		return errors.New("webhook stands in front of a receiver, so it cannot cancel a task that has stalled")
 	case c.Webhook && c.Resume != nil:
 		return errors.New("webhook stands in front of a receiver, so it has no stream to resume")
 	case c.Webhook && (c.Retry != nil || c.Card != nil || c.Deadline != 0):
@@ -140,6 +148,8 @@ func (c *Config) StoringOption() string {
 	case c.DryRun:
 	case c.Recovers():
 		return "recover"
+	case c.Stall != 0:
+		return "stall"
 	}
 	return ""
 }

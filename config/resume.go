@@ -21,7 +21,7 @@ func (c *Config) ResumePatience() time.Duration {
 	switch {
 	case c.Resume != nil:
 		return cmp.Or(time.Duration(c.Resume.Patience), defaultPatience)
-	case c.Recovers():
+	case c.Recovers(), c.Stall != 0:
 		return defaultPatience
 	}
 	return 0

@@ -28,6 +28,8 @@ type Content struct {
 	ReadHistory iter.Seq[Message]
 	// Status is the encoded status, and StatusKey what tells it from another, whatever its time.
 	Status, StatusKey string
+	// Timestamp is the status's, encoded.
+	Timestamp string
 
 	// Artifacts are a task's, or the one of an artifact event. It is nil in other events.
 	Artifacts iter.Seq[Artifact]

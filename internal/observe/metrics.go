@@ -32,6 +32,8 @@ var (
 
 	resumedStreams = counter("resumed_streams_total", "Cut streams that were followed with gets, by how that ended.", "result")
 
+	stalledTasks = counter("stalled_tasks_total", "Tasks that were given up for standing still, by whether the agent confirmed the cancel.", "cancel")
+
 	ownGets = counter("own_gets_total", "Gets that the proxy made itself.")
 
 	heldBytes = prometheus.NewGaugeVec(prometheus.GaugeOpts{
@@ -51,7 +53,7 @@ func counter(name, help string, labels ...string) *prometheus.CounterVec {
 func Register(registry prometheus.Registerer) error {
 	for _, collector := range []prometheus.Collector{
 		calls, failures, failuresByRule, retries, retriesSkipped, dryRunRetries, passedThrough, heldBytes,
-		resumedStreams, ownGets, recoveredTasks, savedSends, storageFaults,
+		resumedStreams, ownGets, recoveredTasks, savedSends, storageFaults, stalledTasks,
 	} {
 		err := registry.Register(collector)
 		if _, again := errors.AsType[prometheus.AlreadyRegisteredError](err); err != nil && !again {

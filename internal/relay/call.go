@@ -71,6 +71,8 @@ const (
 	consultRecord
 	// askNextUpstream drops the answer of an upstream that does not have the task.
 	askNextUpstream
+	// followInstead drops a subscribe's answer, and makes the whole stream from gets.
+	followInstead
 )
 
 // serve is a call from start to end, once [Relay.ServeHTTP] has detected it.
@@ -80,15 +82,18 @@ func (c *call) serve() error {
 		// events runs the later handlers. It reads their response into events, with a
 		// class on each failure, and ends with an error of our own if they break off.
 		for event := range run.events {
-			run.note(event)
-			switch next = c.decide(run, event); next {
+			if next = followInstead; !run.reveal(event) {
+				run.note(event)
+				next = c.decide(run, event)
+			}
+			switch next {
 			case hold:
 				run.hold(event)
 			case deliver:
 				c.deliver(run, event)
 			case follow:
 				run.handOver()
-			case retryLater, consultRecord, askNextUpstream:
+			case retryLater, consultRecord, askNextUpstream, followInstead:
 				run.drop(event)
 			}
 		}
@@ -96,7 +101,7 @@ func (c *call) serve() error {
 			run.countRetry()
 		}
 		switch next {
-		case follow:
+		case follow, followInstead:
 			run = run.takeOver(newFollower(run))
 		case retryLater:
 			if failed := c.retrier.await(run); failed != nil {
@@ -293,10 +298,14 @@ func (c *call) recordTask() {
 // client makes the proxy's own calls as this caller.
 func (c *call) client() *upstream.Client {
 	rl := c.relay
-	return &upstream.Client{
+	client := &upstream.Client{
 		Request: &c.request, Call: c.a2a, MaxMemory: rl.memory.Limit, IsBalanced: c.router != nil, OnGet: c.record.OwnGet,
 		NewResponse: func(call *a2a.Call) a2a.Response { return rl.newResponse(call, 0, nil) },
 	}
+	if rl.reveals() {
+		client.Reveal = revealer{c, client}.revealInAnswer
+	}
+	return client
 }
 
 // unlocked lets go of the request's lock for a call to the store or the agent, so that keep-alives go on meanwhile.

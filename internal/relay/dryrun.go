@@ -28,6 +28,7 @@ func (d *dryRun) serve(w http.ResponseWriter) error {
 	run.sink = &tee{w: w, run: run}
 	for event := range run.events {
 		run.state = holding
+		run.reveal(event)
 		run.note(event)
 		if c.router != nil {
 			c.router.observe(run, event) // The choice of an upstream is the balancing policy's, which is not on trial.

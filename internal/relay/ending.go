@@ -11,6 +11,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/reply"
 )
 
 // ending is how an attempt ended, and so what is left to do for the caller.
@@ -45,6 +46,10 @@ var (
 
 // end yields the attempt's last events, once the later handlers have returned.
 func (r *run) end() (how ending) {
+	if r.state == awaiting && r.wasSilenced {
+		r.attempt.Aborted, r.attempt.Err = true, nil
+		r.Begin(http.StatusOK, reply.OwnHeader(&a2a.Response{Call: &r.call.a2a, Header: r.attempt.Header}))
+	}
 	switch r.state {
 	case awaiting:
 		how = r.endWithoutResponse()

@@ -24,21 +24,28 @@ const eventOverhead = 32 << 10
 func (r *run) mayResume() bool {
 	c := r.call
 	return c.relay.patience != 0 && (c.request.Isolated() || c.relay.dryRun) && c.a2a.Version != a2a.V01 &&
-		c.a2a.Operation.Streams() && r.response.IsStream() && r.own == nil && r.taskID() != ""
+		c.a2a.Operation.Streams() && (r.response.IsStream() || r.isUnansweredSubscribe()) && r.own == nil && r.taskID() != ""
+}
+
+func (r *run) isUnansweredSubscribe() bool {
+	return r.state == awaiting && r.call.a2a.Operation == a2a.Subscribe
 }
 
 func (r *run) isResumableCut(event *a2a.Event) bool {
-	return event.FaultStatus != 0 && r.fault == classify.ConnectionLost && len(r.newFailures(event)) > 0 && r.mayResume()
+	return r.state != awaiting && event.FaultStatus != 0 && r.fault == classify.ConnectionLost && len(r.newFailures(event)) > 0 && r.mayResume()
 }
 
 // taskID is the task that a run is about. The one that a send names does not
 // count, since until an event comes the agent may not have had the message.
 func (r *run) taskID() string {
 	c := r.call
-	if c.a2a.Operation == a2a.Subscribe {
-		return cmp.Or(c.task.id, c.a2a.TaskID)
+	switch {
+	case c.a2a.Operation != a2a.Subscribe:
+		return c.task.id
+	case c.recovery != nil:
+		return cmp.Or(c.task.id, c.recovery.currentID, c.a2a.TaskID)
 	}
-	return c.task.id
+	return cmp.Or(c.task.id, c.a2a.TaskID)
 }
 
 // target says where to find that task.
@@ -105,13 +112,17 @@ func (f *follower) CallerLeft() bool {
 func (f *follower) Fetch(ctx context.Context) (answer *upstream.Answer, isAwaited bool, err error) {
 	c := f.run.call
 	if c.recovery != nil && c.recovery.named != nil && c.a2a.Operation == a2a.Subscribe {
-		return f.fetchCurrentRun(ctx, c.recovery.named)
-	}
-	answer = c.client().Get(ctx, f.target)
-	if answer.HasTask() && (answer.Trimmed || answer.Task.ShowsToolCall()) {
+		answer, isAwaited, err = f.fetchCurrentRun(ctx, c.recovery.named)
+	} else if answer = c.client().Get(ctx, f.target); answer.HasTask() && (answer.Trimmed || answer.Task.ShowsToolCall()) {
 		c.task.hasWorked = true
 	}
-	return answer, false, nil
+	if f.run.ownVerdict = nil; answer == nil || !answer.HasTask() {
+		return answer, isAwaited, err
+	}
+	if answer.IsPatched {
+		f.run.ownVerdict = answer.Failed
+	}
+	return answer, isAwaited || c.relay.stall != nil && answer.Task.State == a2a.Working, err
 }
 
 // fetchCurrentRun is Fetch for a subscriber, which goes on from one run of its task to the next.
@@ -139,11 +150,7 @@ func (f *follower) fetchCurrentRun(ctx context.Context, named *namedTask) (answe
 	}
 	patch := patches[show]
 	patch.DropsWork = isAwaited // The next run will replace it.
-	patched, err := c.a2a.Dialect.Patch(answer.Response, answer.Body, patch)
-	if err == nil {
-		answer.Task, err = c.a2a.Dialect.ReadContent(answer.Response, patched)
-	}
-	return answer, isAwaited, err
+	return answer, isAwaited, answer.Patch(patch)
 }
 
 func (f *follower) join(current upstream.Run, named *namedTask) error {

@@ -49,7 +49,9 @@ func (r *run) hold(event *a2a.Event) {
 		})
 	}
 	h.bytes, h.hasEvents = append(h.bytes, event.Bytes...), h.hasEvents || event.Kind != frame.Filler
-	c.keepAlive.start()
+	if c.keepAlive.start(); c.relay.stall != nil {
+		r.startWatchdog()
+	}
 }
 
 // release ends the holding, and sends what is held.

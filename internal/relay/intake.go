@@ -74,8 +74,9 @@ func (c *call) open(w http.ResponseWriter, r *http.Request, detected a2a.Call) b
 		c.router = &router{call: c}
 	}
 	maySearch := c.router != nil && known.TaskID != "" && !rl.dryRun
+	mayReveal := rl.reveals() && !rl.dryRun && recognition != a2a.NotA2A
 	// Placeholders on a detached request would find the body that we have read empty.
-	if mayResume || mayRecover || maySearch || mayRetry && body.Keeping() >= attempt.SoFar || readsAhead && c.request.Detached() {
+	if mayResume || mayRecover || mayReveal || maySearch || mayRetry && body.Keeping() >= attempt.SoFar || readsAhead && c.request.Detached() {
 		if !c.request.Isolate() && (mayRetry || mayResume) {
 			mayRetry = false
 			rl.observer.WarnOnce("retry and resume are off: this version of Caddy keeps a request's routing state in a way that cannot be reset")
@@ -85,8 +86,10 @@ func (c *call) open(w http.ResponseWriter, r *http.Request, detected a2a.Call) b
 		c.retrier = newRetrier(c)
 	}
 	if mayRetry && mayRecover {
-		// A failure may have to be read and patched, so it is never passed on in gzip.
-		c.recovery, in.acceptEncoding = &underRecovery{call: c}, nil
+		c.recovery = &underRecovery{call: c}
+	}
+	if c.recovery != nil || rl.reveals() {
+		in.acceptEncoding = nil // An answer may have to be read and patched, so it is never passed on in gzip.
 	}
 	return recognition != a2a.NotA2A
 }

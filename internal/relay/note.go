@@ -47,6 +47,11 @@ func (t *taskState) startNextRun() {
 	*t = taskState{delivered: true, seen: t.seen}
 }
 
+// isEndedBy reports whether a task has come to an end that the stream should have told of.
+func (t *taskState) isEndedBy(task *a2a.Content) bool {
+	return task.State.IsTerminal() || t.seen != nil && t.seen.IsEndedBy(task)
+}
+
 func (t *taskState) forgetSeen() {
 	if t.seen != nil {
 		t.seen.Release()

@@ -23,8 +23,8 @@ type underRecovery struct {
 	named *namedTask
 	// publicID and publicContext are the ids that the response must show in place of the agent's, if any.
 	publicID, publicContext string
-	// currentContext is the agent's id for the one that the request names, if that differs.
-	currentContext string
+	// currentID and currentContext are the agent's ids for those that the request names. The second is empty unless it differs.
+	currentID, currentContext string
 	// firstContext is the one that a new send's caller was given.
 	firstContext string
 	// setCookies are the Set-Cookie lines of the earlier runs that the caller has seen.
@@ -48,7 +48,7 @@ func (u *underRecovery) rewriteRequest(run *run) (err error) {
 	}
 	if u.named != nil {
 		record := u.named.task.Record()
-		changes.TaskIDs = withAlias(changes.TaskIDs, record)
+		u.currentID, changes.TaskIDs = record.CurrentID, withAlias(changes.TaskIDs, record)
 		if u.showAs(record); record.CurrentContext != "" && c.a2a.ContextID == record.PublicContext {
 			changes.ContextID = record.CurrentContext
 		}

@@ -20,6 +20,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/resume"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/stall"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 )
 
@@ -43,6 +44,8 @@ type Relay struct {
 	recovers bool
 	// supervisor is nil without retry.
 	supervisor *recovery.Supervisor
+	// stall is nil without that option.
+	stall *stall.Watcher
 	// ledger is nil unless some option needs a store. stopSweeping goes with it.
 	ledger       *task.Ledger
 	stopSweeping func()
@@ -55,6 +58,7 @@ type Relay struct {
 type Lasting struct {
 	gate      recovery.Gate
 	heldBytes atomic.Int64
+	stalls    stall.Clock
 }
 
 // Surroundings is what a directive has besides its configuration.
@@ -106,8 +110,14 @@ func New(c *config.Config, around Surroundings) (*Relay, error) {
 	if around.Shared != nil {
 		rl.finder.Ledger = &task.Ledger{Options: task.Options{Store: around.Shared, Name: c.AgentName(), Keep: c.KeepTime(), OnFault: observer.StorageFault}}
 	}
-	if err := rl.openLedger(c, around); err != nil || c.Retry == nil {
-		return rl, err
+	if err := rl.openLedger(c, around); err != nil {
+		return nil, err
+	}
+	if c.Stall != 0 {
+		rl.stall = &stall.Watcher{Limit: time.Duration(c.Stall), Clock: &around.Lasting.stalls, Ledger: rl.ledger, OnStall: observer.Stalled}
+	}
+	if c.Retry == nil {
+		return rl, nil
 	}
 	return rl, rl.superviseRetries(c, around)
 }
@@ -157,6 +167,9 @@ func (rl *Relay) Close() {
 }
 
 func (rl *Relay) retries() bool { return rl.supervisor != nil && !rl.dryRun }
+
+// reveals reports whether some option looks for failures that the agent does not report.
+func (rl *Relay) reveals() bool { return rl.stall != nil }
 
 func (rl *Relay) routes() bool { return rl.isBalanced != nil && rl.isBalanced.Load() }
 

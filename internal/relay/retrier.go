@@ -11,6 +11,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/stall"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/upstream"
 	"github.com/a2a-failure/caddy-a2a-failure/retry"
 )
@@ -142,8 +143,11 @@ func (rl *Relay) failureOf(failure *a2a.Failure) recovery.Failure {
 	isRefusal := failure.Class == classify.InvalidRequest || failure.Refused && failure.Source == classify.SourceCode
 	isWordless := failure.Text == "" && failure.Source == classify.SourceDefault
 	facts := recovery.Failure{Verdict: failure.Verdict, IsRefusal: failure.IsError && isRefusal, IsWordless: isWordless}
-	if rl.supervisor.Policy.Unexplained && failure.IsUnexplained() {
+	switch {
+	case rl.supervisor.Policy.Unexplained && failure.IsUnexplained():
 		facts.Excuse = retry.Unexplained
+	case rl.recovers && rl.idempotent && failure.Rule == stall.Rule && failure.Outcome == classify.Answered:
+		facts.Excuse = retry.Stalled
 	}
 	return facts
 }

@@ -27,11 +27,15 @@ type run struct {
 	// sink is the run itself, except in a dry run.
 	sink attempt.Sink
 	// own, if set, writes the run's response in place of the later handlers.
-	own    ownWriter
-	cancel context.CancelFunc
+	own ownWriter
+	// ownVerdict, if set, is the failure of the task that own is writing.
+	ownVerdict *a2a.Failure
+	cancel     context.CancelFunc
 	// watchdog is nil until a resumable stream has named its task. returned says that the later handlers have.
 	watchdog *watchdog
 	returned bool
+	// wasSilenced says that the watchdog has cut the stream.
+	wasSilenced bool
 	// keepsRequest says that the request may be needed for another attempt.
 	keepsRequest bool
 	setCookies   []string
@@ -191,6 +195,7 @@ func (r *run) runHandlers(ctx context.Context) {
 		ctx = affinity.With(ctx, &c.router.route)
 	}
 	func() {
+		r.watchSubscribe()
 		defer r.stopWatchdog()
 		r.attempt.Run(ctx, &c.request, r.sink)
 	}()
@@ -260,6 +265,9 @@ func (r *run) Begin(status int, header http.Header) {
 	response.WatchContext = c.router != nil && r.own == nil && c.router.watchesContext()
 	if response.WatchOutput = c.relay.dryRun && c.relay.supervisor != nil; c.retrier != nil {
 		c.retrier.prepare(r)
+	}
+	if c.relay.reveals() {
+		response.Limits.Hold = c.relay.maxBuffer
 	}
 	if r.own != nil {
 		response.Limits.Hold, response.Limits.Max = c.relay.maxBuffer+eventOverhead, c.relay.maxBuffer+eventOverhead // Each event is whole, and counted as part of its task.

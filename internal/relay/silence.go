@@ -8,12 +8,13 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/upstream"
 )
 
 const (
 	// keepAliveInterval is well inside the 5 s after which Python's client gives up.
 	keepAliveInterval = 2 * time.Second
-	// Keep-alives stop after this many times the patience, so that the caller's own timeout can end a stream that is stuck.
+	// Keep-alives stop after this many times the patience, so that the caller's own timeout can end a stream that is stuck. stall ends one itself.
 	keepAlivePatiences = 10
 	// plainPatience stands in for resume's where there is none.
 	plainPatience = time.Minute
@@ -65,7 +66,7 @@ func (k *keepAlive) send() {
 	// The timer is not moved for each event, which would cost more than this check.
 	wait := time.Until(k.lastSent.Add(keepAliveInterval))
 	if wait <= 0 {
-		isStuck := !k.isWaiting && time.Since(k.silentSince) > keepAlivePatiences*cmp.Or(c.relay.patience, plainPatience)
+		isStuck := !k.isWaiting && c.relay.stall == nil && time.Since(k.silentSince) > keepAlivePatiences*cmp.Or(c.relay.patience, plainPatience)
 		if wait, k.lastSent = keepAliveInterval, time.Now(); !k.midEvent && !isStuck {
 			c.reply.KeepAlive()
 		}
@@ -75,8 +76,8 @@ func (k *keepAlive) send() {
 	}
 }
 
-// watchdog gets the task of a stream that has been silent for the patience. If the task has
-// ended, it cuts the stream, which is then finished as any other that was cut.
+// watchdog gets the task of a stream that has been silent for long. If the task has ended
+// or stalled, it cuts the stream, which is then finished as any other that was cut.
 type watchdog struct {
 	run   *run
 	timer *time.Timer
@@ -90,14 +91,21 @@ func (w *watchdog) arm(after time.Duration) { w.run.call.afterFunc(&w.timer, aft
 
 func (w *watchdog) check() {
 	c := w.run.call
-	silentSince := c.keepAlive.silentSince
-	if left := time.Until(silentSince.Add(c.relay.patience)); left > 0 {
+	silentSince, target := c.keepAlive.silentSince, upstream.Run{TaskID: w.run.taskID()}
+	if w.run.state != awaiting { // Until then the handlers may be choosing the upstream.
+		target = w.run.target()
+	}
+	// A task store may lag its stream. A subscribe's first events are no news.
+	if c.relay.stall != nil && silentSince.Sub(c.started) > c.relay.silenceLimit() {
+		c.relay.stall.Clock.Moved(target, silentSince)
+	}
+	if left := time.Until(silentSince.Add(c.relay.silenceLimit())); left > 0 {
 		w.arm(left)
 		return
 	}
 	var ctx context.Context
 	ctx, w.stopGet = context.WithCancel(c.ctx)
-	client, target, stopGet := c.client(), w.run.target(), w.stopGet
+	client, stopGet := c.client(), w.stopGet
 	w.getting.Go(func() {
 		defer stopGet()
 		answer := client.Get(ctx, target)
@@ -106,10 +114,11 @@ func (w *watchdog) check() {
 		defer c.request.Unlock()
 		switch {
 		case ctx.Err() != nil:
-		case answer.HasTask() && c.task.seen.IsEndedBy(&answer.Task) && c.keepAlive.silentSince.Equal(silentSince) && !c.keepAlive.midEvent:
+		case answer.HasTask() && c.task.isEndedBy(&answer.Task) && c.keepAlive.silentSince.Equal(silentSince) && !c.keepAlive.midEvent:
+			w.run.wasSilenced = true
 			w.run.cancel()
 		default:
-			w.arm(max(c.relay.patience, answer.RetryAfter()))
+			w.arm(max(c.relay.silenceLimit(), answer.RetryAfter()))
 		}
 	})
 }
@@ -133,8 +142,23 @@ func (r *run) watchSilence(event *a2a.Event) {
 	}
 	c.keepAlive.noteSent(event.Piece)
 	c.keepAlive.start()
+	r.startWatchdog()
+}
+
+// watchSubscribe starts the watchdog before the agent has answered, which some never do for a task that has stalled.
+func (r *run) watchSubscribe() {
+	if c := r.call; c.relay.stall != nil && !c.relay.dryRun {
+		c.request.Lock()
+		defer c.request.Unlock()
+		if c.recognize() && c.a2a.Operation == a2a.Subscribe {
+			r.startWatchdog()
+		}
+	}
+}
+
+func (r *run) startWatchdog() {
 	if r.watchdog == nil && r.cancel != nil && !r.returned && r.mayResume() {
 		r.watchdog = &watchdog{run: r}
-		r.watchdog.arm(c.relay.patience)
+		r.watchdog.arm(r.call.relay.silenceLimit())
 	}
 }

@@ -103,7 +103,9 @@ func (n *namedTask) settleStop(run *run) ownWriter {
 	isCanceled, err := n.task.StopAnswered(c.ctx, isCancel, facts)
 	var body []byte
 	if err == nil && isCanceled && answer.HasTask() {
-		body, err = c.a2a.Dialect.Patch(answer.Response, answer.Body, patches[recovery.ShowCanceled])
+		if err = answer.Patch(patches[recovery.ShowCanceled]); err == nil {
+			body = answer.Body
+		}
 	}
 	if err != nil {
 		*run.kept = unknownRun(classify.NotStarted)

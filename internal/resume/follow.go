@@ -19,7 +19,7 @@ const (
 // Stream is a stream that has been cut, and the way to its task.
 type Stream interface {
 	// Fetch gets the task as the caller is to see it. It returns nil if that cannot be told yet,
-	// and an error to give up. isAwaited says that the task stands still because it awaits a new run.
+	// and an error to give up. isAwaited says that some other limit bounds how long the task stands still.
 	Fetch(ctx context.Context) (answer *upstream.Answer, isAwaited bool, err error)
 	// Send gives the caller what it lacks of the task, and reports whether that has ended the stream.
 	Send(task *a2a.Content) (ended bool, err error)

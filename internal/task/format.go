@@ -49,7 +49,7 @@ type storedContext struct {
 
 // decode reads the version first, since another version may give a field
 // another type. It drops the JSON errors, which can quote the item.
-func decode[Stored storedRecord | storedSend | storedContext](data []byte) (stored Stored, err error) {
+func decode[Stored storedRecord | storedSend | storedContext | storedStall](data []byte) (stored Stored, err error) {
 	var head struct {
 		Version json.RawMessage `json:"version"`
 	}
@@ -126,6 +126,9 @@ func (k Kind) Expiry(data []byte, keep time.Duration) (time.Time, error) {
 		return stored.Saved.Add(sendLifetime), err
 	case Contexts, Homes:
 		stored, err := decodeContext(data)
+		return stored.Expires, err
+	case Stalls:
+		stored, err := decodeStall(data)
 		return stored.Expires, err
 	}
 	record, err := decodeRecord(data, keep)

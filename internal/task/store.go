@@ -29,7 +29,7 @@ type Store interface {
 // ErrLock is wrapped by the error of a store that could not lock an item.
 var ErrLock = errors.New("could not lock")
 
-// Item is an encoded record, send, context alias or home.
+// Item is an encoded record, send, context alias, home or stall.
 type Item struct {
 	Value   []byte
 	Expires time.Time
@@ -45,10 +45,12 @@ const (
 	Contexts Kind = "contexts"
 	// Homes say which upstream has a context.
 	Homes Kind = "homes"
+	// Stalls say which runs have been given up for standing still.
+	Stalls Kind = "stalls"
 )
 
 // Kinds lists them.
-func Kinds() []Kind { return []Kind{Records, Sends, Contexts, Homes} }
+func Kinds() []Kind { return []Kind{Records, Sends, Contexts, Homes, Stalls} }
 
 // Key names an item.
 type Key struct {

@@ -26,6 +26,8 @@ type Answer struct {
 	// Body and Response are what the task was read from.
 	Body     []byte
 	Response *a2a.Response
+	// IsPatched says that the task's status is the proxy's.
+	IsPatched bool
 	// Trimmed says that the task's history was not asked for.
 	Trimmed bool
 
@@ -60,6 +62,23 @@ func (a *Answer) RetryAfter() time.Duration {
 		return 0
 	}
 	return a.Error.Wait
+}
+
+// Patch puts the task in another state.
+func (a *Answer) Patch(patch a2a.Patch) error {
+	dialect := a.Response.Call.Dialect
+	body, err := dialect.Patch(a.Response, a.Body, patch)
+	if err != nil {
+		return err
+	}
+	task, err := dialect.ReadContent(a.Response, body)
+	if err != nil {
+		return err
+	}
+	if a.Body, a.Task, a.Failed, a.IsPatched = body, task, nil, true; patch.State == a2a.Failed {
+		a.Failed = &patch.Failure
+	}
+	return nil
 }
 
 // Release stops counting the answer toward max_memory.

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// getLimit bounds one get, so that a connection that hangs does not use up all the patience.
+	// getLimit bounds one get or cancel, so that a connection that hangs does not use up all the patience.
 	getLimit = 10 * time.Second
 	// wholeHistory asks for all of a task's history, which some agents leave out unless asked.
 	wholeHistory = 1_000_000
@@ -39,6 +39,8 @@ type Client struct {
 	// IsBalanced says that lb_policy a2a may follow, and is to be told where each call belongs.
 	IsBalanced bool
 	OnGet      func()
+	// Reveal, unless nil, makes a failed task of an answer to Get that hides its failure.
+	Reveal func(ctx context.Context, run Run, answer *Answer)
 }
 
 // Run says where to find one run of a task.
@@ -57,6 +59,9 @@ func (c *Client) Get(ctx context.Context, run Run) *Answer {
 		answer.Release()
 		answer = c.Peek(ctx, run)
 	}
+	if c.Reveal != nil && answer.HasTask() {
+		c.Reveal(ctx, run, answer)
+	}
 	return answer
 }
 
@@ -70,7 +75,7 @@ func (c *Client) Peek(ctx context.Context, run Run) *Answer {
 // Locate completes the route of a call about a task, by a get of that task.
 func (c *Client) Locate(ctx context.Context, taskID string, route *affinity.Route) {
 	own := *route
-	answer := c.follow(ctx, Run{TaskID: taskID}, 1, &own)
+	answer := c.follow(ctx, Run{TaskID: taskID}, c.getOf(taskID, 1), &own)
 	defer answer.Release()
 	switch {
 	case !own.IsUsed, own.IsHome:
@@ -81,17 +86,40 @@ func (c *Client) Locate(ctx context.Context, taskID string, route *affinity.Rout
 	}
 }
 
+// Cancel cancels a run's task.
+func (c *Client) Cancel(ctx context.Context, run Run) *Answer {
+	route := &affinity.Route{Home: run.Upstream, NamesTask: true}
+	// Upstreams that count their ids each have a task of this one, so the balancer must be seen to keep to the right one.
+	for i := 0; i < maxStrays && a2a.MayBeReused(run.TaskID); i++ {
+		answer := c.ask(affinity.With(ctx, new(*route)), run, c.getOf(run.TaskID, 1))
+		if answer.Release(); answer.Upstream != run.Upstream {
+			return &Answer{Strayed: true, Problem: errStrayed, memory: answer.memory}
+		}
+	}
+	return c.follow(ctx, run, ownCall{a2a.Cancel, c.Call.Dialect.Cancel(&c.Call, c.Request.URL(), run.TaskID)}, route)
+}
+
+// ownCall is a get or a cancel.
+type ownCall struct {
+	operation a2a.Operation
+	request   a2a.OwnRequest
+}
+
+func (c *Client) getOf(taskID string, history int) ownCall {
+	return ownCall{a2a.Get, c.Call.Dialect.Get(&c.Call, c.Request.URL(), taskID, history)}
+}
+
 func (c *Client) find(ctx context.Context, run Run, history int) *Answer {
-	return c.follow(ctx, run, history, &affinity.Route{Home: run.Upstream, NamesTask: true})
+	return c.follow(ctx, run, c.getOf(run.TaskID, history), &affinity.Route{Home: run.Upstream, NamesTask: true})
 }
 
 // follow asks again if the balancer has chosen an upstream that cannot speak for the run.
-func (c *Client) follow(ctx context.Context, run Run, history int, route *affinity.Route) *Answer {
+func (c *Client) follow(ctx context.Context, run Run, own ownCall, route *affinity.Route) *Answer {
 	if c.IsBalanced {
 		ctx = affinity.With(ctx, route)
 	}
 	for tries := 1; ; tries++ {
-		answer, verdict := c.get(ctx, run, history), affinity.NotFound
+		answer, verdict := c.ask(ctx, run, own), affinity.NotFound
 		isMiss := answer.Error != nil && answer.Error.NotFound
 		if isMiss {
 			verdict = route.Denied()
@@ -114,15 +142,17 @@ func (c *Client) follow(ctx context.Context, run Run, history int, route *affini
 	}
 }
 
-func (c *Client) get(ctx context.Context, run Run, history int) *Answer {
-	c.OnGet()
+func (c *Client) ask(ctx context.Context, run Run, own ownCall) *Answer {
+	if own.operation == a2a.Get {
+		c.OnGet()
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// A context with a deadline would make Caddy count the agent as unhealthy.
 	defer time.AfterFunc(getLimit, cancel).Stop()
 
-	request, call := c.Call.Dialect.Get(&c.Call, c.Request.URL(), run.TaskID, history), c.Call
-	call.Operation, call.Guessed = a2a.Get, false
+	request, call := own.request, c.Call
+	call.Operation, call.Guessed = own.operation, false
 	sink := c.newCollector(&call)
 	try := &attempt.Attempt{Header: http.Header{}, Own: &attempt.Own{Method: request.Method, URL: request.URL, Body: request.Body, SetCookies: run.SetCookies}}
 	try.Run(ctx, c.Request, sink)

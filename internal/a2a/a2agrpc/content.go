@@ -60,7 +60,7 @@ func readContent(call *a2a.Call, message protoedit.Message, kind a2a.ContentKind
 			return a2a.Content{}
 		}
 		state, said := status.Varint(statusState), status.Get(statusMessageField)
-		content.State, content.Status = a2a.StateOf(state), string(status)
+		content.State, content.Status, content.Timestamp = a2a.StateOf(state), string(status), string(status.Get(statusTime))
 		content.Submitted, content.Message = state == stateSubmitted, viewMessage(said, version)
 		if stamp := status.Get(statusTime); stamp != nil && content.State == a2a.Failed {
 			content.FailedAt = time.Unix(int64(stamp.Varint(timeSeconds)), int64(stamp.Varint(timeNanos))) //nolint:gosec // They are signed on the wire.

@@ -117,8 +117,8 @@ func readStatus(content *a2a.Content, status jsonscan.Value) {
 	state, message := status.Member("state"), evidence.StatusMessage(status)
 	content.State, _ = readState([]byte(state.Raw))
 	content.Submitted, content.Message = isSubmitted(state), readMessage(message)
-	if content.Status = status.Raw; content.State == a2a.Failed {
-		content.FailedAt, _ = time.Parse(time.RFC3339, status.Member("timestamp").Str) // One without a zone says nothing.
+	if content.Status, content.Timestamp = status.Raw, status.Member("timestamp").Str; content.State == a2a.Failed {
+		content.FailedAt, _ = time.Parse(time.RFC3339, content.Timestamp) // One without a zone says nothing.
 	}
 	content.StatusKey = state.Raw + content.Message.ID + compact(message.Member("parts", "content").Raw)
 }
