@@ -86,6 +86,8 @@ type Failure struct {
 	IsContinued bool
 	// TaskIsGone says that the upstream which took the run no longer has its task.
 	TaskIsGone bool
+	// LostTo is for [task.Record], if a poll has found that.
+	LostTo string
 }
 
 // MayPass reports whether the failure is of a kind that a new run may follow.

@@ -30,6 +30,9 @@ func Step(r task.Record, e Event, p retry.Policy, now time.Time, jitter float64)
 	if (e.Run < r.Run || e.Run > r.Latest) && e.Kind != TaskCreated {
 		return r, Output{Show: ShowWorking, IsStale: true}
 	}
+	if e.Failure.LostTo != "" && r.Ending == "" && r.Phase != task.Starting {
+		r.LostTo, r.PublicContext = e.Failure.LostTo, cmp.Or(r.PublicContext, a2a.Storable(e.Where.ContextID))
+	}
 	m := machine{r, e, p, now, jitter, Output{}}
 	switch e.Kind {
 	case RunFailed:
@@ -223,7 +226,7 @@ func (m *machine) runStarted() {
 func (m *machine) locate() {
 	r, where := &m.r, m.e.Where
 	if r.Phase == task.Starting {
-		r.Phase, r.Run, r.CurrentID = task.Running, r.Latest, where.TaskID
+		r.Phase, r.Run, r.CurrentID, r.LostTo = task.Running, r.Latest, where.TaskID, ""
 	} else if r.CurrentID == "" {
 		r.CurrentID = where.TaskID
 	}

@@ -114,11 +114,15 @@ func (t *Task) Running(hasOutput bool) {
 
 // Finished says that the current run has ended well, or waits for input.
 func (t *Task) Finished(ctx context.Context) {
-	if t.Running(true); t.record.Attempts == 0 || t.record.Ending != "" {
+	// If a write fails, the healthy answer passes, and the next read tries again.
+	switch t.Running(true); {
+	case t.record.Attempts > 0 && t.record.Ending == "":
+		_, _ = t.apply(ctx, Event{Kind: RunFinished, Run: t.record.Run}, writeLimit)
+	case t.mayBeSavedElsewhere(ctx):
+		_, _ = t.apply(ctx, Event{Kind: OutputDelivered, Run: t.record.Run}, task.QuickLimit)
+	default:
 		t.Ledger.Forget(ctx, t.record.PublicID)
-		return
 	}
-	_, _ = t.apply(ctx, Event{Kind: RunFinished, Run: t.record.Run}, writeLimit) // A healthy answer passes, and the next read tries again.
 }
 
 // Delivered says that a subscriber is about to get output of the current run.

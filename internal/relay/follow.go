@@ -132,7 +132,7 @@ func (f *follower) fetchCurrentRun(ctx context.Context, named *namedTask) (answe
 	if err := f.join(named.currentRun(ctx), named); err != nil {
 		return nil, false, err
 	}
-	if answer = c.client().Get(ctx, f.target); answer.Failed == nil {
+	if answer = named.orLost(ctx, f.target, c.client().Get(ctx, f.target)); answer.Failed == nil {
 		return answer, false, nil
 	}
 	show, err := named.reportFailure(ctx, f.target, &answer.Task, answer.Failed)

@@ -22,6 +22,8 @@ type namedTask struct {
 	access     access
 	// isSettled says that a stop has found the task ended or waiting for input, so that no run can follow.
 	isSettled bool
+	// lostTo is set once the task has been found lost.
+	lostTo string
 }
 
 // observe reports whether an event must wait for consultRecord. It needs the request's lock, and may let go of it.
@@ -36,6 +38,7 @@ func (n *namedTask) observe(run *run, event *a2a.Event) (mustWait bool) {
 		if c.a2a.Operation == a2a.Subscribe && run.isAgentsWholeAnswer(event) && !failure.Refused && !failure.Class.Retryable() {
 			c.unlocked(func() { mustWait = n.task.MayRunAgain(c.ctx) })
 		}
+		mustWait = mustWait || failure.NotFound && run.isAgentsWholeAnswer(event) && n.mayBeLost()
 	case len(event.Failures) == 0:
 		n.observeHealthy(event)
 	case run.own != nil: // The follower has consulted the record already.
@@ -80,9 +83,13 @@ func (n *namedTask) consultRecord(run *run) ownWriter {
 	if n.isStop() {
 		return n.settleStop(run)
 	}
+	if kept.Error() != nil && c.a2a.Operation == a2a.Get {
+		return n.settleLostGet(run)
+	}
 	if kept.Error() != nil {
 		// A caller that may not read the task keeps the agent's answer.
-		answer := c.client().Peek(c.ctx, n.currentRun(c.ctx))
+		target := n.currentRun(c.ctx)
+		answer := n.orLost(c.ctx, target, c.client().Peek(c.ctx, target))
 		if answer.Release(); answer.HasTask() || answer.IsWorthRepeating() {
 			return newFollower(run)
 		}
@@ -124,6 +131,9 @@ var errHasOutput = errors.New("the subscriber has had output of a run that is be
 func (n *namedTask) reportFailure(ctx context.Context, target upstream.Run, content *a2a.Content, failure *a2a.Failure) (recovery.Show, error) {
 	facts := n.call.relay.failureOf(failure)
 	facts.At, target.TaskID = content.FailedAt, n.task.Record().CurrentID
+	if failure.Verdict == recovery.TaskLost {
+		facts.LostTo = n.lostTo
+	}
 	if facts.At.IsZero() && n.call.task.delivered {
 		facts.At = time.Now() // The subscriber has been watching.
 	}

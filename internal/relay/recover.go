@@ -187,19 +187,19 @@ func (u *underRecovery) announce(run *run, event *a2a.Event) {
 		series.Publish(created.Where)
 	case event.Kind == frame.Whole && event.Progress == a2a.Running && c.retrier.mayRetry(false):
 		client, target := c.client(), run.target()
-		c.unlocked(func() { c.record.SavedSend(u.save(client, target)) })
+		c.unlocked(func() { c.record.SavedSend(u.save(client, target, created.Where.ContextID)) })
 	}
 }
 
 // save keeps a send whose caller will poll.
-func (u *underRecovery) save(client *upstream.Client, target upstream.Run) task.Place {
+func (u *underRecovery) save(client *upstream.Client, target upstream.Run, contextID string) task.Place {
 	c := u.call
 	send, err := client.Save(target)
 	if err != nil {
 		c.record.NotRunAgain(err)
 		return task.Nowhere
 	}
-	send.Route, send.Tally = c.relay.supervisor.Route(), c.retrier.series.Tally()
+	send.Route, send.Tally, send.ContextID = c.relay.supervisor.Route(), c.retrier.series.Tally(), a2a.Storable(contextID)
 	send.Tally.Deadline = c.deadlineWithin(c.a2a.Remaining) // A gRPC timeout was for this call alone.
 	return c.relay.supervisor.Ledger.Save(c.ctx, target.TaskID, send)
 }

@@ -148,6 +148,11 @@ func (rl *Relay) failureOf(failure *a2a.Failure) recovery.Failure {
 		facts.Excuse = retry.Unexplained
 	case rl.recovers && rl.idempotent && failure.Rule == stall.Rule && failure.Outcome == classify.Answered:
 		facts.Excuse = retry.Stalled
+	case failure.Verdict == recovery.TaskLost && rl.idempotent:
+		facts.Excuse, facts.TaskIsGone = retry.TaskLost, true
+	case failure.Verdict == recovery.TaskLost:
+		// The agent has allowed no read, so not even a run that was due may start.
+		facts.Obstacle, facts.TaskIsGone = retry.TaskLost, true
 	}
 	return facts
 }

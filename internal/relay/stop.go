@@ -37,9 +37,10 @@ func (n *namedTask) askStop() error {
 		return nil
 	}
 	if n.access == unasked {
-		answer := c.client().Peek(c.ctx, n.currentRun(c.ctx))
+		target := n.currentRun(c.ctx)
+		answer := n.orLost(c.ctx, target, c.client().Peek(c.ctx, target))
 		answer.Release()
-		if n.noteAccess(answer); c.router != nil && answer.HasTask() {
+		if n.noteAccess(answer); c.router != nil && answer.HasTask() && !answer.IsPatched {
 			c.relay.finder.NoteTask(answer.Task.TaskID, answer.Upstream)
 		}
 		// Any task that is running or has failed may have a stream on another replica, of which nothing is stored yet.
@@ -64,7 +65,7 @@ func (n *namedTask) observeStop(run *run, event *a2a.Event) (mustWait bool) {
 	isCancel := c.a2a.Operation == a2a.Cancel
 	switch {
 	case n.isReported, n.task.Record().Ending != "" && n.access == unasked:
-	case failure != nil && (failure.Refused || failure.NotFound || failure.Outcome == classify.NotStarted):
+	case failure != nil && (failure.Refused || failure.NotFound && n.lostTo == "" || failure.Outcome == classify.NotStarted):
 		c.unlocked(func() { n.task.StopRefused(c.ctx) })
 	case failure != nil && (failure.Class.Retryable() || failure.Outcome == classify.Unknown): // Unless a retry is answered, the stop takes effect by itself.
 	case run.isAgentsWholeAnswer(event) && (failure != nil || isCancel && len(event.Failures) > 0):
@@ -86,7 +87,8 @@ func (n *namedTask) observeStop(run *run, event *a2a.Event) (mustWait bool) {
 func (n *namedTask) settleStop(run *run) ownWriter {
 	c := n.call
 	isCancel, mayRunAgain := c.a2a.Operation == a2a.Cancel, n.task.MayRunAgain(c.ctx)
-	answer := c.client().Get(c.ctx, n.currentRun(c.ctx))
+	target := n.currentRun(c.ctx)
+	answer := n.orLost(c.ctx, target, c.client().Get(c.ctx, target))
 	defer answer.Release()
 	var facts recovery.Failure
 	switch n.noteAccess(answer); {
@@ -99,6 +101,7 @@ func (n *namedTask) settleStop(run *run) ownWriter {
 		return nil
 	case answer.Failed != nil && mayRunAgain:
 		facts = c.relay.failureOf(answer.Failed)
+		facts.LostTo = n.lostTo
 	}
 	isCanceled, err := n.task.StopAnswered(c.ctx, isCancel, facts)
 	var body []byte
@@ -113,18 +116,21 @@ func (n *namedTask) settleStop(run *run) ownWriter {
 	if body == nil {
 		return nil
 	}
-	return ownAnswer{reply.OwnHeader(&run.response), body}
+	return ownAnswer{reply.OwnHeader(&run.response), body, nil}
 }
 
 // ownAnswer is a whole response of the proxy's own.
 type ownAnswer struct {
 	header http.Header
 	body   []byte
+	// failure is that of the task in it, if any.
+	failure *a2a.Failure
 }
 
 func (a ownAnswer) write(_ context.Context, r *run) {
 	r.call.request.Lock()
 	defer r.call.request.Unlock()
+	r.ownVerdict = a.failure
 	r.Begin(http.StatusOK, a.header)
 	_ = r.Write(a.body) // The run's end finds that the caller has left.
 }

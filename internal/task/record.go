@@ -15,6 +15,9 @@ type Record struct {
 	// Upstream took the current run.
 	Upstream string `json:"upstream,omitempty"`
 
+	// LostTo, unless empty, says that the upstream has lost the current run, and is a digest of the caller who may know.
+	LostTo string `json:"lost_to,omitempty"`
+
 	// Run numbers the current run, from 0 for the one whose id is public. Latest
 	// numbers the last that was claimed, which may not have named a task.
 	Run    int `json:"run,omitempty"`

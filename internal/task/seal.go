@@ -13,14 +13,16 @@ import (
 
 // sendHead has bytes where HTTP allows text that is not UTF-8, which a JSON string would alter.
 type sendHead struct {
-	Saved    time.Time           `json:"saved"`
-	Method   string              `json:"method"`
-	Host     []byte              `json:"host"`
-	URL      []byte              `json:"url"`
-	Header   map[string][][]byte `json:"header"`
-	Sender   []byte              `json:"sender,omitempty"`
-	Route    string              `json:"route,omitempty"`
-	Upstream string              `json:"upstream,omitempty"`
+	Saved       time.Time           `json:"saved"`
+	Method      string              `json:"method"`
+	Host        []byte              `json:"host"`
+	URL         []byte              `json:"url"`
+	Header      map[string][][]byte `json:"header"`
+	Sender      []byte              `json:"sender,omitempty"`
+	Route       string              `json:"route,omitempty"`
+	Upstream    string              `json:"upstream,omitempty"`
+	ContextID   string              `json:"context_id,omitempty"`
+	Credentials [2]string           `json:"credentials,omitzero"`
 	Tally
 }
 
@@ -38,7 +40,10 @@ func newSealer(secret string) (cipher.AEAD, error) {
 
 // seal binds the send to its key, so that it cannot be moved to another task.
 func seal(sealer cipher.AEAD, key Key, send Send) ([]byte, error) {
-	head := sendHead{send.Saved, send.Method, []byte(send.Host), []byte(send.URL), map[string][][]byte{}, send.Sender, send.Route, send.Upstream, send.Tally}
+	head := sendHead{
+		send.Saved, send.Method, []byte(send.Host), []byte(send.URL), map[string][][]byte{},
+		send.Sender, send.Route, send.Upstream, send.ContextID, send.Credentials, send.Tally,
+	}
 	for name, values := range send.Header {
 		head.Header[name] = nil
 		for _, value := range values {
@@ -67,7 +72,10 @@ func unseal(sealer cipher.AEAD, key Key, data []byte) (*Send, error) {
 	if !found || json.Unmarshal(line, &head) != nil {
 		return nil, ErrDamaged
 	}
-	send := &Send{head.Method, string(head.Host), string(head.URL), http.Header{}, body, head.Sender, head.Route, head.Upstream, head.Tally, head.Saved}
+	send := &Send{
+		head.Method, string(head.Host), string(head.URL), http.Header{}, body,
+		head.Sender, head.Route, head.Upstream, head.ContextID, head.Credentials, head.Tally, head.Saved,
+	}
 	for name, values := range head.Header {
 		send.Header[name] = nil
 		for _, value := range values {

@@ -18,8 +18,10 @@ type Send struct {
 	Sender []byte
 	// Route identifies the directive that took it, among those of its name.
 	Route string
-	// Upstream took the run that the caller was told of.
-	Upstream string
+	// Upstream took the run that the caller was told of, and ContextID is that run's.
+	Upstream, ContextID string
+	// Credentials are digests of the sender's, without and with the cookies that its answer set.
+	Credentials [2]string
 	// Tally is as of that run, and Saved is about when it began.
 	Tally Tally
 	Saved time.Time

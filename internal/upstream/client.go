@@ -72,6 +72,17 @@ func (c *Client) Peek(ctx context.Context, run Run) *Answer {
 	return answer
 }
 
+// StandIn returns an answer to a get that shows a task which has nothing but its ids and this status.
+func (c *Client) StandIn(taskID, contextID string, patch a2a.Patch) *Answer {
+	call := c.Call
+	call.Operation, call.Guessed = a2a.Get, false
+	response := c.NewResponse(&call)
+	response.Format = call.Dialect.Expects(&call)
+	answer := &Answer{Body: call.Dialect.EmptyTask(&call, taskID, contextID), Response: &response, memory: &response.Limits.Memory}
+	answer.Problem = answer.Patch(patch)
+	return answer
+}
+
 // Locate completes the route of a call about a task, by a get of that task.
 func (c *Client) Locate(ctx context.Context, taskID string, route *affinity.Route) {
 	own := *route

@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"net/http"
@@ -10,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 )
 
 // credentials are all that may tell one caller from another.
@@ -25,6 +25,9 @@ type credentials struct {
 func (c *Client) credentials() credentials {
 	return credentials{c.Request.User(), c.Request.ClientCertificate(), c.Call, c.Request.URL(), c.Request.Header()}
 }
+
+// Credentials returns a digest of all that may tell the caller from another.
+func (c *Client) Credentials() string { return c.credentials().digest() }
 
 // anonymousHeaders are about transport, tracing or negotiation. Any other header may identify a caller.
 var anonymousHeaders = []string{
@@ -46,7 +49,7 @@ func (c credentials) headerNames() []string {
 func (c credentials) hasHeaders() bool { return len(c.headerNames()) > 0 }
 
 // digest is the same for all of one caller's calls over one binding.
-func (c credentials) digest() [sha256.Size]byte {
+func (c credentials) digest() string {
 	// A get has the mount, the tenant and the query in one form, whatever the call was.
 	c.call.RequestID = ""
 	get := c.call.Dialect.Get(&c.call, c.target, "task", 0)
@@ -55,5 +58,5 @@ func (c credentials) digest() [sha256.Size]byte {
 	for _, name := range c.headerNames() {
 		fmt.Fprintf(&all, " %q %q", name, c.header[name])
 	}
-	return sha256.Sum256([]byte(all.String()))
+	return task.Digest(all.String())
 }

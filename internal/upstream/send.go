@@ -30,9 +30,11 @@ func (c *Client) Save(run Run) (task.Send, error) {
 	sender, err := c.Request.Sender()
 	header := request.Header.Clone()
 	httpmsg.AddCookies(header, run.SetCookies)
+	withCookies := c.credentials()
+	withCookies.header = header
 	return task.Send{
 		Method: request.Method, Host: request.Host, URL: request.URL.RequestURI(), Header: header, Body: request.Body,
-		Sender: sender, Upstream: run.Upstream,
+		Sender: sender, Upstream: run.Upstream, Credentials: [2]string{c.Credentials(), withCookies.digest()},
 	}, err
 }
 
@@ -74,7 +76,7 @@ func (c *Client) Load(saved *task.Send) (*Resend, error) {
 	if sent.hasHeaders() {
 		sent.user = c.Request.User() // The same headers give the same user.
 	}
-	if sent.digest() != c.credentials().digest() {
+	if sent.digest() != c.Credentials() {
 		return nil, errOtherCaller
 	}
 	resend.sender, err = c.Request.Sender()

@@ -1,0 +1,53 @@
+package recovery
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/a2a-failure/caddy-a2a-failure/classify"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+)
+
+// TaskLost is the verdict on a polled task that its own upstream no longer has.
+var TaskLost = classify.Verdict{Class: classify.Internal, Source: classify.SourceProxy, Rule: "task-lost", Outcome: classify.Unknown}
+
+// storeLag is how long after its start a task may not be in its agent's store yet.
+const storeLag = time.Second
+
+// Loss is what a caller may be told of a task that the agent does not find.
+type Loss struct {
+	// LostTo is for [Failure], and ContextID is the agent's.
+	LostTo, ContextID string
+	// IsRecorded says that an earlier read has made sure of it. Otherwise that can be done from SureAfter.
+	IsRecorded bool
+	SureAfter  time.Time
+}
+
+// LossFor reports false unless a caller with these credentials has sent the task, and no end of it has been shown.
+// The agent cannot say who may read a task that it has lost, so no one else learns that there was one.
+func (t *Task) LossFor(ctx context.Context, credentials string) (loss Loss, ok bool) {
+	r := &t.record
+	loss = Loss{LostTo: task.Digest(r.PublicID + " " + credentials), ContextID: cmp.Or(r.CurrentContext, r.PublicContext)}
+	if loss.IsRecorded = r.LostTo == loss.LostTo; loss.IsRecorded || t.lookupErr != nil || r.Ending != "" {
+		return loss, loss.IsRecorded
+	}
+	saved, _ := t.Ledger.Saved(ctx, r.PublicID) // Without it, the agent's own answer stands.
+	if saved == nil || !slices.Contains(saved.Credentials[:], credentials) || !t.Group.isSameDirective(saved.Route, t.Route) {
+		return loss, false
+	}
+	if loss.ContextID, loss.SureAfter = cmp.Or(loss.ContextID, saved.ContextID), saved.Saved.Add(storeLag); r.Run > 0 {
+		loss.SureAfter = r.Updated.Add(storeLag)
+	}
+	return loss, true
+}
+
+// mayBeSavedElsewhere reports whether another replica may have the task's send in its memory, and would run it again if the agent lost the task.
+func (t *Task) mayBeSavedElsewhere(ctx context.Context) bool {
+	if !t.Policy.Idempotent || t.Ledger.Secret != "" || t.record.Ending != "" {
+		return false
+	}
+	saved, _ := t.Ledger.Saved(ctx, t.record.PublicID) // Memory does not fail.
+	return saved == nil
+}
