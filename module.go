@@ -112,7 +112,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 //		log_unclassified
 //		resume        [<patience>]
 //		stall         <duration>
+//		hidden_failures
 //		rule <class> {
+//			state  completed|failed
 //			text   <regexp>
 //			code   <number...>
 //			status <number...>

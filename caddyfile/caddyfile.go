@@ -39,6 +39,7 @@ func directiveOptions(c *config.Config) []option {
 			return setDurations(&c.Resume.Patience)(args)
 		}},
 		{syntax: "stall <duration>", set: setDurations(&c.Stall)},
+		{syntax: "hidden_failures", set: setFlag(&c.HiddenFailures)},
 		{syntax: "rule <class>", repeatable: true, open: func(args []string) ([]option, error) {
 			c.Rules = append(c.Rules, config.Rule{Class: args[0]})
 			return ruleOptions(&c.Rules[len(c.Rules)-1], len(c.Rules)), checkClass(args[0])
@@ -65,6 +66,9 @@ func ruleOptions(r *config.Rule, number int) []option {
 	return []option{
 		{syntax: "text <regexp>", repeatable: true, set: appendStrings(&r.Text), check: func() error {
 			return config.Rule{Class: r.Class, Text: r.Text[len(r.Text)-1:]}.Check(number)
+		}},
+		{syntax: "state completed|failed", set: setString(&r.State), check: func() error {
+			return config.Rule{Class: r.Class, State: r.State, Text: []string{""}}.Check(number) // Its conditions may follow.
 		}},
 		{syntax: "code <number...>", set: setNumbers(&r.Code)},
 		{syntax: "status <number...>", set: setNumbers(&r.Status)},

@@ -22,23 +22,42 @@ func (c *Classifier) Classify(e Evidence) Verdict {
 	return verdict
 }
 
+// ClassifyCompleted tries the rules for completed tasks on one, whose output is the evidence's Text. ok is false if none matches.
+func (c *Classifier) ClassifyCompleted(e Evidence) (verdict Verdict, ok bool) {
+	e.Text, e.Details = clip(e.Text), clip(e.Details)
+	if verdict, ok = c.byRule(&e, func(rule Rule) bool { return rule.Completed }); verdict.Class == Transient {
+		verdict.Wait = e.waitHint()
+	}
+	return verdict, ok
+}
+
+func (c *Classifier) byRule(e *Evidence, applies func(Rule) bool) (Verdict, bool) {
+	fields := fieldCache{}
+	for i, rule := range c.Rules {
+		if !applies(rule) {
+			continue
+		}
+		if matched, ok := rule.match(e, fields); ok {
+			return Verdict{Class: rule.Class, Source: SourceRule, Rule: "rule-" + strconv.Itoa(i+1), Matched: matched}, true
+		}
+	}
+	return Verdict{}, false
+}
+
 func (c *Classifier) choose(e *Evidence) Verdict {
 	if e.Declared != nil {
 		return Verdict{Class: fromToken(*e.Declared), Source: SourceAgent}
 	}
 	fault, fromGateway := transitFault(e)
-	fields := fieldCache{}
-	for i, rule := range c.Rules {
-		if fromGateway && rule.Class == Transient && e.Effect == RunsAgain {
-			continue // No rule may call a send transient when its outcome is unknown.
+	// No rule may call a send transient when its outcome is unknown.
+	applies := func(rule Rule) bool {
+		return !rule.Completed && (!fromGateway || rule.Class != Transient || e.Effect != RunsAgain)
+	}
+	if verdict, ok := c.byRule(e, applies); ok {
+		if fromGateway {
+			verdict.Outcome = Unknown
 		}
-		if matched, ok := rule.match(e, fields); ok {
-			verdict := Verdict{Class: rule.Class, Source: SourceRule, Rule: "rule-" + strconv.Itoa(i+1), Matched: matched}
-			if fromGateway {
-				verdict.Outcome = Unknown
-			}
-			return verdict
-		}
+		return verdict
 	}
 	coded, hasCode := byCode(e)
 	if hasCode && e.IsError {

@@ -12,6 +12,8 @@ import (
 // Rule is an operator's rule. It applies when all of its conditions hold.
 type Rule struct {
 	Class Class
+	// Completed says that the rule is for [Classifier.ClassifyCompleted] alone.
+	Completed bool
 	// Texts must each match the failure's text or its details.
 	Texts []*regexp.Regexp
 	// Codes, unless empty, must hold one of the failure's codes.

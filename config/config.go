@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -84,6 +85,10 @@ type Config struct {
 	// has it canceled, and it is shown as failed. It needs a store, and implies `resume`. Default: no limit.
 	Stall caddy.Duration `json:"stall,omitempty"`
 
+	// If true, a completed task is shown as failed if its answer is empty, is nothing
+	// but a machine's error, or was stopped by a content filter.
+	HiddenFailures bool `json:"hidden_failures,omitempty"`
+
 	// Enables retries of transient failures; `{}` uses the defaults. If omitted,
 	// nothing is retried.
 	Retry *Retry `json:"retry,omitempty"`
@@ -122,6 +127,8 @@ func (c *Config) check(firstRule int) error {
 		return errors.New("stall must be a positive duration, such as 10m")
 	case c.Webhook && c.Stall != 0:
 		return errors.New("webhook stands in front of a receiver, so it cannot cancel a task that has stalled")
+	case c.Webhook && c.JudgesCompletedTasks():
+		return errors.New("webhook stands in front of a receiver, so it cannot read a whole task for hidden_failures or a rule with state completed")
 	case c.Webhook && c.Resume != nil:
 		return errors.New("webhook stands in front of a receiver, so it has no stream to resume")
 	case c.Webhook && (c.Retry != nil || c.Card != nil || c.Deadline != 0):
@@ -138,6 +145,11 @@ func (c *Config) check(firstRule int) error {
 
 // AgentName returns `name`, or its default.
 func (c *Config) AgentName() string { return cmp.Or(c.Name, defaultName) }
+
+// JudgesCompletedTasks reports whether there is `hidden_failures`, or a rule for completed tasks.
+func (c *Config) JudgesCompletedTasks() bool {
+	return c.HiddenFailures || slices.ContainsFunc(c.Rules, func(r Rule) bool { return r.State == stateCompleted })
+}
 
 // Recovers reports whether `retry` has `recover`.
 func (c *Config) Recovers() bool { return c.Retry != nil && c.Retry.Recover != nil }

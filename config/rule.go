@@ -8,12 +8,18 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 )
 
+const stateCompleted = "completed"
+
 // Rule assigns a class to the failures that meet all of its conditions. It needs
 // at least one of `text`, `code`, `status` and `fields`.
 type Rule struct {
 	// The class to assign: `invalid-request`, `transient`, `policy-refusal`,
 	// `budget-exhausted` or `internal`. Required.
 	Class string `json:"class"`
+
+	// With `completed`, the rule is for completed tasks alone, and makes those that it matches failed.
+	// Its `text` is then matched against the start of the task's output. Default: `failed`.
+	State string `json:"state,omitempty"`
 
 	// RE2 regular expressions, each of which must match the failure's text or details.
 	Text []string `json:"text,omitempty"`
@@ -84,12 +90,18 @@ func (r Rule) compile() (classify.Rule, error) {
 	if len(r.Text)+len(r.Code)+len(r.Status)+len(r.Fields) == 0 {
 		return classify.Rule{}, errors.New("a rule needs at least one of text, code, status and field")
 	}
+	if r.State != "" && r.State != "failed" && r.State != stateCompleted {
+		return classify.Rule{}, fmt.Errorf("state must be completed or failed, not %q", r.State)
+	}
+	if r.State == stateCompleted && len(r.Status) > 0 {
+		return classify.Rule{}, errors.New("a completed task has no HTTP status, so state completed cannot be combined with status")
+	}
 	for _, status := range r.Status {
 		if status < 400 || status > 599 {
 			return classify.Rule{}, fmt.Errorf("status must be from 400 to 599, not %d", status)
 		}
 	}
-	rule := classify.Rule{Class: class, Codes: r.Code, Statuses: r.Status}
+	rule := classify.Rule{Class: class, Completed: r.State == stateCompleted, Codes: r.Code, Statuses: r.Status}
 	for _, text := range r.Text {
 		pattern, err := regexp.Compile(text)
 		if err != nil {

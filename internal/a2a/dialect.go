@@ -30,6 +30,10 @@ type Dialect interface {
 
 	// ReadContent reads one whole message of a response, as its decoder returned it.
 	ReadContent(response *Response, message []byte) (Content, error)
+	// ReadParts returns an artifact's parts and metadata as a message would have them.
+	ReadParts(call *Call, artifact Artifact) Message
+	// StatusJSON returns a task's or an event's status and metadata as JSON. Either may be empty.
+	StatusJSON(response *Response, content *Content) (status, metadata string)
 	// EncodeUpdate returns an event of the proxy's own, framed for the call's stream.
 	EncodeUpdate(call *Call, update Update) []byte
 	// Get returns a request that reads a task, with up to history of its messages, where a call to target would.

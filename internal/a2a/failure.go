@@ -32,12 +32,17 @@ type Failure struct {
 	Foreign bool
 	// NotFound says that an error is about a task that the agent does not have; Refused, about the caller's right to ask.
 	NotFound, Refused bool
+	// IsHidden says that the agent gave it as an answer, and HasData that this had more than text.
+	IsHidden, HasData bool
 	// isBare says that the agent's own server has reported it, and that nothing has given it a cause.
 	isBare bool
 	// NoPlace says that the class or the extension's URI was left out; see [ErrNoPlace].
 	// It is not the event's Problem, because the message was read and may be retried.
 	NoPlace bool
 }
+
+// OutputIsWords reports whether the task's output is only the failure's words, and so no work. f may be nil.
+func (f *Failure) OutputIsWords() bool { return f != nil && f.IsHidden && !f.HasData }
 
 // ErrorDomain is the domain of A2A's google.rpc.ErrorInfo details.
 const ErrorDomain = "a2a-protocol.org"

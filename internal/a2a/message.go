@@ -26,6 +26,13 @@ func (m Message) Exists() bool { return m.Encoded != "" }
 // FromAgent reports whether there is a message, and it is not the user's.
 func (m Message) FromAgent() bool { return m.Exists() && !m.FromUser }
 
+// IsProgress reports whether its text ends in an ellipsis, or matches one of the operator's patterns.
+func (m Message) IsProgress(patterns []*regexp.Regexp) bool {
+	text := strings.TrimSpace(m.Text)
+	return strings.HasSuffix(text, "...") || strings.HasSuffix(text, "…") ||
+		slices.ContainsFunc(patterns, func(pattern *regexp.Regexp) bool { return pattern.MatchString(m.Text) })
+}
+
 // History yields a task's messages, oldest first.
 func (c *Content) History(yield func(Message) bool) {
 	if c.ReadHistory != nil {

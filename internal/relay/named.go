@@ -105,7 +105,9 @@ func (n *namedTask) consultRecord(run *run) ownWriter {
 	case c.a2a.Operation == a2a.Subscribe:
 		return newFollower(run)
 	default:
-		kept.Bytes, err = c.a2a.Dialect.Patch(&run.response, kept.Bytes, patches[show])
+		patch := patches[show]
+		patch.DropsWork = kept.Failures[0].OutputIsWords()
+		kept.Bytes, err = c.a2a.Dialect.Patch(&run.response, kept.Bytes, patch)
 		if kept.Failures, kept.Changed = kept.Failures[:0], true; show == recovery.ShowLost {
 			kept.Failures = append(kept.Failures, patches[show].Failure)
 		}

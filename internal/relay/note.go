@@ -5,6 +5,7 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/hidden"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/resume"
 )
 
@@ -34,6 +35,8 @@ type taskState struct {
 	delivered, released bool
 	// seen is nil unless the response is a stream that can be resumed.
 	seen *resume.Seen
+	// output is nil unless the run may hide a failure.
+	output *hidden.Output
 }
 
 // startNextRun keeps only what the caller has been sent, which under recover may be something.
@@ -112,7 +115,7 @@ func (r *run) noteContent(event *a2a.Event) {
 		t.id = cmp.Or(t.id, content.TaskID)
 	}
 	if t.contextID = cmp.Or(t.contextID, content.ContextID); c.relay.recovers && !t.hasOutput {
-		t.noteWork(&content, isStream && !isFailure)
+		t.noteWork(&content, isStream && !isFailure, isFailure && event.Failures[0].OutputIsWords())
 	}
 	// A failure may be withheld. If it is not, nothing follows it.
 	if isStream && r.continueStream(event, &content) && !isFailure {
@@ -122,8 +125,8 @@ func (r *run) noteContent(event *a2a.Event) {
 }
 
 // noteWork takes the content for output if the caller is being sent it as an event.
-func (t *taskState) noteWork(content *a2a.Content, isSent bool) {
-	t.hasWorked = t.hasWorked || content.HasArtifacts() || content.ShowsToolCall()
+func (t *taskState) noteWork(content *a2a.Content, isSent, hidesFailure bool) {
+	t.hasWorked = t.hasWorked || content.HasArtifacts() && !hidesFailure || content.ShowsToolCall()
 	isReply := content.Kind == a2a.OtherContent || content.Kind == a2a.MessageContent
 	t.hasOutput = isSent && (content.HasArtifacts() || content.State == a2a.Waiting || isReply)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/dialects"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/affinity"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/hidden"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
@@ -44,8 +45,9 @@ type Relay struct {
 	recovers bool
 	// supervisor is nil without retry.
 	supervisor *recovery.Supervisor
-	// stall is nil without that option.
-	stall *stall.Watcher
+	// stall and hidden are nil without their options.
+	stall  *stall.Watcher
+	hidden *hidden.Judge
 	// ledger is nil unless some option needs a store. stopSweeping goes with it.
 	ledger       *task.Ledger
 	stopSweeping func()
@@ -94,6 +96,12 @@ func New(c *config.Config, around Surroundings) (*Relay, error) {
 	if rl.classifier, err = c.Classifier(); err != nil {
 		return nil, err
 	}
+	if c.Recovers() {
+		if rl.resuming.Progress, err = c.Retry.Recover.ProgressPatterns(); err != nil {
+			return nil, err
+		}
+	}
+	rl.hidden = hidden.NewJudge(c.HiddenFailures, rl.classifier, rl.resuming.Progress)
 	if rl.cards.Patcher, err = c.Card.Patcher(); err != nil {
 		return nil, err
 	}
@@ -116,10 +124,10 @@ func New(c *config.Config, around Surroundings) (*Relay, error) {
 	if c.Stall != 0 {
 		rl.stall = &stall.Watcher{Limit: time.Duration(c.Stall), Clock: &around.Lasting.stalls, Ledger: rl.ledger, OnStall: observer.Stalled}
 	}
-	if c.Retry == nil {
-		return rl, nil
+	if c.Retry != nil {
+		rl.superviseRetries(c, around)
 	}
-	return rl, rl.superviseRetries(c, around)
+	return rl, nil
 }
 
 func (rl *Relay) openLedger(c *config.Config, around Surroundings) (err error) {
@@ -138,22 +146,17 @@ func (rl *Relay) openLedger(c *config.Config, around Surroundings) (err error) {
 	return err
 }
 
-func (rl *Relay) superviseRetries(c *config.Config, around Surroundings) (err error) {
+func (rl *Relay) superviseRetries(c *config.Config, around Surroundings) {
 	s := &recovery.Supervisor{Policy: c.Retry.Policy(), ReadPolicy: c.Retry.ReadPolicy(), Gate: &around.Lasting.gate, Exiting: around.Exiting}
 	s.Budget.Percent, s.Budget.Floor = c.Retry.Budget()
 	rl.supervisor, rl.holdTime, rl.idempotent, rl.recovers = s, c.Retry.HoldTime(), c.Retry.Idempotent, c.Retry.Recover != nil
 	if !s.Policy.CanWait() {
 		rl.observer.WarnOnce("nothing will be retried, because the first backoff is too long for max_wait")
 	}
-	if !rl.recovers {
-		return nil
+	if rl.recovers && !rl.dryRun {
+		s.Ledger, s.Group, s.Route = rl.ledger, around.Group, around.Route
+		s.Group.Join(s)
 	}
-	if rl.resuming.Progress, err = c.Retry.Recover.ProgressPatterns(); err != nil || rl.dryRun {
-		return err
-	}
-	s.Ledger, s.Group, s.Route = rl.ledger, around.Group, around.Route
-	s.Group.Join(s)
-	return nil
 }
 
 // Close says that the directive has left the configuration. Its open calls go on.
@@ -169,7 +172,7 @@ func (rl *Relay) Close() {
 func (rl *Relay) retries() bool { return rl.supervisor != nil && !rl.dryRun }
 
 // reveals reports whether some option looks for failures that the agent does not report.
-func (rl *Relay) reveals() bool { return rl.stall != nil }
+func (rl *Relay) reveals() bool { return rl.stall != nil || rl.hidden != nil }
 
 func (rl *Relay) routes() bool { return rl.isBalanced != nil && rl.isBalanced.Load() }
 

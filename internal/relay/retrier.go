@@ -220,7 +220,7 @@ func inspect(ctx context.Context, client *upstream.Client, target upstream.Run, 
 		return recovery.Inspection{Work: retry.UnknownWork, RetryAfter: answer.RetryAfter()}
 	case !answer.HasTask(), answer.Trimmed:
 		return recovery.Inspection{Work: retry.UnsentWork}
-	case task.ShowsToolCall(), task.HasArtifacts(), anyMessage && task.HasAgentMessages():
+	case task.ShowsToolCall(), !answer.Failed.OutputIsWords() && (task.HasArtifacts() || anyMessage && task.HasAgentMessages()):
 		return recovery.Inspection{Work: retry.UnsentWork, IsContinued: task.IsContinued()}
 	default:
 		return recovery.Inspection{Work: retry.NoWork, IsContinued: task.IsContinued()}

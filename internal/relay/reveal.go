@@ -19,8 +19,10 @@ func (r *run) reveal(event *a2a.Event) (mustFollow bool) {
 		if r.ownVerdict != nil && len(event.Failures) == 1 && event.Error() == nil {
 			event.Failures[0] = *r.ownVerdict // On the wire it looks like the agent's own.
 		}
-	case rl.stall != nil:
-		return r.revealStall(event)
+	case rl.stall != nil && r.revealStall(event):
+		return true
+	case rl.hidden != nil:
+		r.revealHidden(event)
 	}
 	return false
 }
@@ -34,6 +36,9 @@ type revealer struct {
 func (v revealer) revealInAnswer(ctx context.Context, run upstream.Run, answer *upstream.Answer) {
 	if v.call.relay.stall != nil {
 		v.revealStall(ctx, run, answer)
+	}
+	if v.call.relay.hidden != nil {
+		v.revealHidden(answer)
 	}
 }
 

@@ -46,7 +46,7 @@ type run struct {
 	response a2a.Response
 	decoder  a2a.Decoder
 	// chunks is the decoder again, for [run.passChunk]. It is nil under gzip, which changes the
-	// bytes, under recover, which looks at each event, and in a dry run, which sends nothing.
+	// bytes, under recover and hidden_failures, which look at each event, and in a dry run, which sends nothing.
 	chunks a2a.ChunkDecoder
 	// yield is the body of the loop over events. It is called under the request's lock.
 	yield func(*a2a.Event) bool
@@ -273,7 +273,7 @@ func (r *run) Begin(status int, header http.Header) {
 		response.Limits.Hold, response.Limits.Max = c.relay.maxBuffer+eventOverhead, c.relay.maxBuffer+eventOverhead // Each event is whole, and counted as part of its task.
 		response.Limits.Memory = memory.Lease{}
 	}
-	if r.decoder = r.newDecoder(); response.Format == frame.Events && c.recovery == nil && !c.relay.dryRun {
+	if r.decoder = r.newDecoder(); response.Format == frame.Events && c.recovery == nil && c.relay.hidden == nil && !c.relay.dryRun {
 		r.chunks, _ = r.decoder.(a2a.ChunkDecoder)
 	}
 	c.reply.Begin(response)

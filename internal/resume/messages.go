@@ -43,8 +43,7 @@ func (m *messages) noteSaid(message a2a.Message, progress []*regexp.Regexp) {
 	}
 	m.texts++
 	switch text := strings.TrimSpace(message.Text); {
-	case m.hasOther, strings.HasSuffix(text, "..."), strings.HasSuffix(text, "…"):
-	case slices.ContainsFunc(progress, func(pattern *regexp.Regexp) bool { return pattern.MatchString(message.Text) }):
+	case m.hasOther, message.IsProgress(progress):
 	case strings.HasSuffix(text, "."), strings.HasSuffix(text, "。"):
 		m.hasSentence = true
 	default:

@@ -14,6 +14,9 @@
 //	output-fail <text>  task, working, the artifact, failed with <text>
 //	chunks              task, working with a message, two artifacts in four paced chunks, completed
 //	hang                task, working, the artifact, then nothing until canceled
+//	stuck               task, working, then nothing until canceled
+//	answer <text>       task, working, the artifact <text> unless that is empty, completed
+//	caught              as answer, with [ProviderError]
 //	ask                 task, working, input required
 //	throw <text>        the executor fails with <text> before any event
 //	invalid             the same, with the SDK's invalid-params error

@@ -46,7 +46,7 @@ func play[Event any](ctx context.Context, p plan, released <-chan struct{}, say 
 				return
 			}
 		}
-		if p.artifact && !yield(say.artifact(artifactText), nil) {
+		if p.artifact != "" && !yield(say.artifact(p.artifact), nil) {
 			return
 		}
 		for _, c := range p.chunks {

@@ -14,6 +14,9 @@ const (
 	chunkPause = 10 * time.Millisecond
 )
 
+// ProviderError is what an executor that catches everything gives as its answer.
+const ProviderError = `Error code: 429 - {'error': {'message': 'Rate limit reached'}}`
+
 // chunk is an artifact event.
 type chunk struct {
 	artifactID, text string
@@ -38,7 +41,7 @@ const (
 // plan is a script in terms that no SDK owns.
 type plan struct {
 	outcome  outcome
-	artifact bool
+	artifact string // its text; "" for none
 	held     bool   // until the test releases the message
 	progress string // of the working status; "" for no message
 	chunks   []chunk
@@ -55,11 +58,17 @@ func parseScript(script string, run int) plan {
 	case "marked":
 		return plan{outcome: fails, text: markedText, class: argument}
 	case "output-fail":
-		return plan{outcome: fails, artifact: true, text: argument}
+		return plan{outcome: fails, artifact: artifactText, text: argument}
 	case "chunks":
 		return plan{outcome: completes, progress: progressText, chunks: chunks}
 	case "hang":
-		return plan{outcome: hangs, artifact: true}
+		return plan{outcome: hangs, artifact: artifactText}
+	case "stuck":
+		return plan{outcome: hangs}
+	case "answer":
+		return plan{outcome: completes, artifact: argument}
+	case "caught":
+		return plan{outcome: completes, artifact: ProviderError}
 	case "ask":
 		return plan{outcome: asks}
 	case "throw":
@@ -77,7 +86,7 @@ func parseScript(script string, run int) plan {
 		}
 		return parseScript(later, run)
 	}
-	return plan{outcome: completes, artifact: true}
+	return plan{outcome: completes, artifact: artifactText}
 }
 
 // metadata returns the metadata of the final status message.

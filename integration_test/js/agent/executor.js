@@ -47,7 +47,7 @@ export class ScriptedExecutor {
       await this.#runs.gate(task.userMessage.messageId).released;
     }
     if (plan.artifact) {
-      bus.publish(say.artifact(task, "done"));
+      bus.publish(say.artifact(task, plan.artifact));
     }
     for (const { artifactId, text, append } of plan.chunks ?? []) {
       await setTimeout(CHUNK_PAUSE_MS);

@@ -5,7 +5,7 @@ import { CLASS_KEY } from "../extension.js";
  *
  * @typedef {object} Plan
  * @property {"completed" | "failed" | "input-required" | "hang" | "throw" | "invalid"} outcome
- * @property {boolean} [artifact]
+ * @property {string} [artifact] its text
  * @property {boolean} [held] until the test releases the message
  * @property {string} [progress] of the working status
  * @property {{artifactId: string, text: string, append: boolean}[]} [chunks] artifact events
@@ -13,7 +13,7 @@ import { CLASS_KEY } from "../extension.js";
  * @property {Record<string, string>} [metadata] of the final status message
  */
 
-const OK = { outcome: "completed", artifact: true };
+const OK = { outcome: "completed", artifact: "done" };
 
 const CHUNKS = [
   { artifactId: "report", text: "one", append: false },
@@ -36,11 +36,17 @@ export function parseScript(script, run) {
     case "marked":
       return { outcome: "failed", text: "marked by the agent", metadata: { [CLASS_KEY]: argument } };
     case "output-fail":
-      return { outcome: "failed", artifact: true, text: argument };
+      return { outcome: "failed", artifact: "done", text: argument };
     case "chunks":
       return { outcome: "completed", progress: "writing", chunks: CHUNKS };
     case "hang":
-      return { outcome: "hang", artifact: true };
+      return { outcome: "hang", artifact: "done" };
+    case "stuck":
+      return { outcome: "hang" };
+    case "answer":
+      return { outcome: "completed", artifact: argument };
+    case "caught":
+      return { outcome: "completed", artifact: "Error code: 429 - {'error': {'message': 'Rate limit reached'}}" };
     case "ask":
       return { outcome: "input-required" };
     case "throw":

@@ -53,6 +53,7 @@ func readContent(call *a2a.Call, message protoedit.Message, kind a2a.ContentKind
 	content := a2a.Content{Kind: kind, TaskID: string(message.Get(parentID)), ContextID: string(message.Get(parentContextID))}
 	artifacts := protowire.Number(eventArtifact)
 	if kind == a2a.ArtifactContent {
+		content.Metadata = string(message.Merged(artifactEventMetadata))
 		content.Append, content.LastChunk = message.Varint(eventAppend) != 0, message.Varint(eventLastChunk) != 0
 	} else {
 		status := message.Get(parentStatus)
@@ -68,7 +69,7 @@ func readContent(call *a2a.Call, message protoedit.Message, kind a2a.ContentKind
 		// A data part is left out, since its map may come in any order.
 		content.StatusKey = strconv.FormatUint(state, 10) + content.Message.ID + content.Message.Text
 		if artifacts = taskArtifacts; kind == a2a.StatusContent {
-			content.NotFinal = saysNotFinal(call, message)
+			content.NotFinal, content.Metadata = saysNotFinal(call, message), string(message.Merged(numbersOf(version).eventMetadata))
 			return content
 		}
 		content.Encoded, content.Metadata = string(message), string(message.Merged(taskMetadata))
@@ -91,18 +92,28 @@ func readContent(call *a2a.Call, message protoedit.Message, kind a2a.ContentKind
 }
 
 func viewMessage(encoded protoedit.Message, version a2a.Version) a2a.Message {
-	fields := numbersOf(version)
-	message := a2a.Message{ID: string(encoded.Get(messageID)), Encoded: string(encoded), FromUser: encoded.Varint(messageRole) == roleUser}
+	message := viewParts(encoded, messageParts, messageMetadata, version)
+	message.ID, message.FromUser = string(encoded.Get(messageID)), encoded.Varint(messageRole) == roleUser
+	return message
+}
+
+// ReadParts implements [a2a.Dialect].
+func (Dialect) ReadParts(call *a2a.Call, artifact a2a.Artifact) a2a.Message {
+	fields := numbersOf(call.Version)
+	return viewParts(protoedit.Message(artifact.Encoded), fields.artifactParts, fields.artifactMetadata, call.Version)
+}
+
+// viewParts reads a message or an artifact, which have their parts and metadata in these fields.
+func viewParts(encoded protoedit.Message, parts, metadata protowire.Number, version a2a.Version) a2a.Message {
+	fields, message := numbersOf(version), a2a.Message{Encoded: string(encoded)}
 	addMetadata := func(metadata protoedit.Message) {
 		if len(metadata) > 0 {
-			w := newJSONWriter(len(metadata), math.MaxInt)
-			w.object(metadata, 0)
-			message.Metadata = append(message.Metadata, w.out.String())
+			message.Metadata = append(message.Metadata, structJSON(metadata))
 		}
 	}
-	addMetadata(encoded.Merged(messageMetadata))
+	addMetadata(encoded.Merged(metadata))
 	var text strings.Builder
-	for part := range encoded.Each(messageParts) {
+	for part := range encoded.Each(parts) {
 		text.Write(part.Get(partText))
 		addMetadata(part.Merged(fields.partMetadata))
 		for field := range part.Fields {
@@ -112,6 +123,25 @@ func viewMessage(encoded protoedit.Message, version a2a.Version) a2a.Message {
 	}
 	message.Text = text.String()
 	return message
+}
+
+func structJSON(object protoedit.Message) string {
+	w := newJSONWriter(len(object), math.MaxInt)
+	w.object(object, 0)
+	return w.out.String()
+}
+
+// StatusJSON implements [a2a.Dialect].
+func (Dialect) StatusJSON(response *a2a.Response, content *a2a.Content) (status, metadata string) {
+	if content.Metadata != "" {
+		metadata = structJSON(protoedit.Message(content.Metadata))
+	}
+	if content.State != a2a.Completed {
+		return "", metadata
+	}
+	message := protoedit.Message(content.Message.Encoded)
+	value, _ := statusJSON(response, &parent{state: a2a.Completed, message: message, metadata: message.Merged(messageMetadata)}) // One that is too large is no evidence.
+	return value.Raw, metadata
 }
 
 func readArtifact(artifact protoedit.Message, parts protowire.Number) a2a.Artifact {

@@ -3,8 +3,10 @@ package a2agrpc
 import (
 	"cmp"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"google.golang.org/genproto/googleapis/rpc/code"
@@ -13,6 +15,9 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/rpcstatus"
 )
+
+// maxFaultText leaves room in the trailers for the class, even if each byte is escaped.
+const maxFaultText = 1 << 10
 
 // faultTrailers encodes the fault as a gRPC status.
 func faultTrailers(call *a2a.Call, fault a2a.Fault) http.Header {
@@ -25,7 +30,8 @@ func faultTrailers(call *a2a.Call, fault a2a.Fault) http.Header {
 	case fault.Class == classify.Transient && !fault.MayBeRunning(call):
 		status = code.Code_UNAVAILABLE // Clients may retry this on their own.
 	}
-	trailers := http.Header{grpcStatus: {strconv.Itoa(int(status))}, grpcMessage: {fault.Text}}
+	fault.Text = strings.ToValidUTF8(fault.Text[:min(len(fault.Text), maxFaultText)], "")
+	trailers := http.Header{grpcStatus: {strconv.Itoa(int(status))}, grpcMessage: {strings.ReplaceAll(url.PathEscape(fault.Text), "%20", " ")}}
 	set := func(pairs [][2]string) bool {
 		details, _ := addMetadata(call, newStatus(status, fault.Text), pairs) // A new status always has a place for the class.
 		return setDetails(trailers, details, maxTrailers-headerRoom)

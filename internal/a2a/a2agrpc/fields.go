@@ -18,6 +18,7 @@ const (
 
 	parentContextID, eventFinal                = 2, 4 // final is 0.3's alone
 	eventArtifact, eventAppend, eventLastChunk = 3, 4, 5
+	artifactEventMetadata                      = 6
 	artifactID, requestTenant                  = 1, 1 // the tenant is 1.0's alone
 
 	messageContextID, messageReferences                      = 2, 8
@@ -38,17 +39,17 @@ const (
 
 // versionFields holds the field numbers that differ between the versions.
 type versionFields struct {
-	requestMessage, requestConfig, requestTask protowire.Number
-	listContext                                protowire.Number
-	eventMetadata, partData, partMetadata      protowire.Number
-	artifactParts, requestHistory              protowire.Number
+	requestMessage, requestConfig, requestTask      protowire.Number
+	listContext                                     protowire.Number
+	eventMetadata, partData, partMetadata           protowire.Number
+	artifactParts, artifactMetadata, requestHistory protowire.Number
 }
 
 func numbersOf(version a2a.Version) versionFields {
 	if version == a2a.V10 {
-		return versionFields{listContext: 2, requestMessage: 2, requestConfig: 3, requestTask: 2, eventMetadata: 4, partData: 4, partMetadata: 5, artifactParts: 4, requestHistory: 3}
+		return versionFields{listContext: 2, requestMessage: 2, requestConfig: 3, requestTask: 2, eventMetadata: 4, partData: 4, partMetadata: 5, artifactParts: 4, artifactMetadata: 5, requestHistory: 3}
 	}
-	return versionFields{listContext: 1, requestMessage: 1, requestConfig: 2, requestTask: 1, eventMetadata: 5, partData: 3, partMetadata: 4, artifactParts: 5, requestHistory: 2}
+	return versionFields{listContext: 1, requestMessage: 1, requestConfig: 2, requestTask: 1, eventMetadata: 5, partData: 3, partMetadata: 4, artifactParts: 5, artifactMetadata: 6, requestHistory: 2}
 }
 
 // ownStates are those that the proxy writes.

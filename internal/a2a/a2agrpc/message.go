@@ -185,7 +185,11 @@ func hasOutput(task protoedit.Message, failureID string) bool {
 // max_buffer, where the JSON bindings would not read it either.
 func statusJSON(response *a2a.Response, p *parent) (status jsonscan.Value, ok bool) {
 	w := newJSONWriter(len(p.message), response.Limits.Max)
-	w.raw(`{"state":"TASK_STATE_FAILED","message":{"parts":[`)
+	state := "FAILED"
+	if p.state == a2a.Completed {
+		state = "COMPLETED"
+	}
+	w.raw(`{"state":"TASK_STATE_` + state + `","message":{"parts":[`)
 	for part := range p.message.Each(messageParts) {
 		if w.full() {
 			break

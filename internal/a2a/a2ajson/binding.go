@@ -116,7 +116,7 @@ func (b Binding) Error(call *a2a.Call, f a2a.Fault) a2a.EncodedError {
 			cmp.Or(call.RequestID, "null"), codeInternalError, message, data)
 		// Go and Python read a JSON-RPC error only under 200, but a caller that
 		// knows nothing of the extension may be counting on the status.
-		if call.Activated() {
+		if call.Activated() || f.IsHidden {
 			encoded.Status = http.StatusOK
 		}
 	case call.Version == a2a.V10:

@@ -61,3 +61,13 @@ func readHistory(list string) iter.Seq[a2a.Message] {
 		}
 	}
 }
+
+// ReadParts implements [a2a.Dialect].
+func (Binding) ReadParts(_ *a2a.Call, artifact a2a.Artifact) a2a.Message {
+	return readMessage(jsonscan.Parse(artifact.Encoded, 0))
+}
+
+// StatusJSON implements [a2a.Dialect].
+func (Binding) StatusJSON(_ *a2a.Response, content *a2a.Content) (status, metadata string) {
+	return content.Status, content.Metadata
+}

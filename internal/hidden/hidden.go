@@ -1,0 +1,131 @@
+// Package hidden finds the failures that an agent reports as answers. In doubt, an answer is healthy.
+package hidden
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/a2a-failure/caddy-a2a-failure/classify"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/evidence"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
+)
+
+// The rules' names, and the words of a status that has none of the agent's.
+const (
+	ruleEmpty    = "empty-answer"
+	ruleError    = "error-as-answer"
+	ruleFiltered = "filtered-answer"
+	ruleLimited  = "limit-before-answer"
+
+	textEmpty    = "The task ended with no answer."
+	textFiltered = "A content filter stopped the answer."
+	textLimited  = "The task reached a limit before it had an answer."
+)
+
+// Judge is one directive's settings.
+type Judge struct {
+	// progress matches the operator's own progress texts.
+	progress []*regexp.Regexp
+	// isOn is hidden_failures. hasRules says that some rule is for completed tasks.
+	isOn, hasRules bool
+}
+
+// NewJudge returns nil if no completed task can be a failure.
+func NewJudge(isOn bool, classifier *classify.Classifier, progress []*regexp.Regexp) *Judge {
+	hasRules := slices.ContainsFunc(classifier.Rules, func(rule classify.Rule) bool { return rule.Completed })
+	if !isOn && !hasRules {
+		return nil
+	}
+	return &Judge{progress, isOn, hasRules}
+}
+
+// NewOutput starts on a response's task.
+func (j *Judge) NewOutput(response *a2a.Response) *Output {
+	return &Output{judge: j, response: response}
+}
+
+// Failure returns the one that a completed task with this output hides, or nil. Its Text is for the caller.
+func (o *Output) Failure() *a2a.Failure {
+	verdict, text, ok := o.verdict()
+	if !ok {
+		return nil
+	}
+	return &a2a.Failure{Verdict: verdict, Text: text, IsHidden: true, HasData: o.hasData}
+}
+
+// Error returns the one that a reply with this output is, or nil.
+func (o *Output) Error() *a2a.Failure {
+	if !o.judge.isOn || !o.isError() {
+		return nil
+	}
+	verdict, text := o.errorVerdict()
+	return &a2a.Failure{Verdict: verdict, Text: text, IsHidden: true, IsError: true}
+}
+
+func (o *Output) verdict() (verdict classify.Verdict, text string, ok bool) {
+	if o.judge.hasRules {
+		found := o.evidence()
+		found.Text = strings.Join(o.texts(), "\n")
+		if verdict, ok = o.response.Classifier.ClassifyCompleted(found); ok {
+			return verdict, a2a.FailureText, true
+		}
+	}
+	switch {
+	case !o.judge.isOn:
+	case o.stop.kind == filtered:
+		return o.stop.verdict(classify.PolicyRefusal, ruleFiltered), textFiltered, true
+	case o.isError():
+		verdict, text = o.errorVerdict()
+		return verdict, text, true
+	case !o.IsEmpty():
+	case o.stop.kind == limited:
+		return o.stop.verdict(classify.BudgetExhausted, ruleLimited), textLimited, true
+	default:
+		return o.classify(o.evidence(), ruleEmpty), textEmpty, true
+	}
+	return verdict, "", false
+}
+
+func (o *Output) errorVerdict() (classify.Verdict, string) {
+	text := strings.Join(o.texts(), "\n")
+	return o.classify(classify.Evidence{Text: text}, ruleError), text
+}
+
+func (o *Output) evidence() classify.Evidence {
+	found := evidence.OfStatus(jsonscan.Parse(cmp.Or(o.status, "{}"), 0), o.metadata, len(o.response.Classifier.Rules) > 0)
+	found.Text, found.Declared = "", nil
+	return found
+}
+
+// classify names a failure that no rule knows by how it was found.
+func (o *Output) classify(found classify.Evidence, rule string) classify.Verdict {
+	verdict := o.response.Classifier.Classify(found)
+	if verdict.Source == classify.SourceDefault {
+		verdict.Source, verdict.Rule = classify.SourceProxy, rule
+	}
+	return verdict
+}
+
+// IsSure reports whether a failure stands whatever other output its task has.
+func IsSure(failure *a2a.Failure) bool { return failure.Rule == ruleFiltered }
+
+// FailureWith is Failure for a response that may lack some of its task, once that has been read whole.
+func (o *Output) FailureWith(whole *Output) *a2a.Failure {
+	stored := whole.Failure()
+	if stored == nil || o.Outweighs(stored) {
+		return nil
+	}
+	if seen := o.Failure(); seen != nil && stored.Rule == ruleEmpty {
+		return seen // An event has told the cause.
+	}
+	return stored
+}
+
+// Outweighs reports whether this output makes a task healthy, in which other output shows a failure.
+// Some agents do not store all that they stream.
+func (o *Output) Outweighs(failure *a2a.Failure) bool {
+	return !IsSure(failure) && failure.Source != classify.SourceRule && !o.IsEmpty() && !o.isError()
+}

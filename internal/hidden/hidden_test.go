@@ -1,0 +1,45 @@
+package hidden
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestAMachinesErrorIsKnownOnlyOnItsOwn(t *testing.T) {
+	const traceback = "Traceback (most recent call last):\n  File \"app.py\", line 3, in run\n    ask()\n"
+	for _, text := range []string{
+		`Error code: 429 - {'error': {'message': 'Rate limit reached', 'type': 'requests', 'param': None}}`,
+		`Error: Error code: 529 - {"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}`,
+		`An error occurred while processing your request: Error code: 401 - {'error': {'message': 'Incorrect API key'}}`,
+		`Sorry, I encountered an error: openai.RateLimitError: Error code: 429 - {'error': {'message': 'Slow down'}}`,
+		`Agent execution failed: 429 RESOURCE_EXHAUSTED. {'error': {'code': 429, 'message': 'Resource exhausted'}}`,
+		`529 {"type":"error","error":{"type":"overloaded_error","message":"Overloaded"}}`,
+		`status_code: 429, model_name: small, body: {'message': 'Rate limit reached'}`,
+		`Error code: 503`,
+		`litellm.RateLimitError: RateLimitError: OpenAIException - Rate limit reached`,
+		`An error occurred (ThrottlingException) when calling the Converse operation (reached max retries: 4): Too many requests, please wait.`,
+		`[GoogleGenerativeAI Error]: Error fetching from https://example.com/v1/models/m:generateContent: [503 Service Unavailable] The model is overloaded.`,
+		"Client error '429 Too Many Requests' for url 'https://example.com/v1'\nFor more information check: https://example.com/429",
+		traceback + "KeyError: 'city'\n",
+		strings.ReplaceAll(traceback, "\n", "\r\n") + "httpx.ReadTimeout",
+		traceback + "OSError: closed\n\nDuring handling of the above exception, another exception occurred:\n\n" + traceback + "openai.APIConnectionError: Connection error.",
+		"TypeError: Cannot read properties of undefined (reading 'id')\n    at run (/app/agent.js:3:9)\n    at /app/main.js:1:1",
+		"java.lang.IllegalStateException: closed\n\tat a.B.c(B.java:3)\nCaused by: java.io.IOException: reset\n\t... 2 more",
+	} {
+		if !isMachineError(text) {
+			t.Errorf("missed %q", text)
+		}
+		for _, quoted := range []string{"The log says: " + text, "`" + text + "`", strings.TrimSpace(text) + "\n\nSo wait a minute, and try again."} {
+			if isMachineError(quoted) {
+				t.Errorf("took a quote for an error: %q", quoted)
+			}
+		}
+	}
+}
+
+func BenchmarkIsMachineError(b *testing.B) {
+	text := "Error: " + strings.Repeat("Traceback (most recent call last):\n  File \"a\"\n", maxError/50)
+	for b.Loop() {
+		isMachineError(text)
+	}
+}

@@ -1,0 +1,109 @@
+package relay
+
+import (
+	"cmp"
+	"net/http"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/hidden"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/upstream"
+)
+
+// revealHidden is the part of [run.reveal] for a failure that is reported as an answer.
+func (r *run) revealHidden(event *a2a.Event) {
+	c, t := r.call, &r.call.task
+	operation := c.a2a.Operation
+	isDocument := !r.response.IsStream()
+	if operation != a2a.Get && operation != a2a.Subscribe && !operation.Sends() || len(event.Failures) > 0 || r.failures > 0 ||
+		isDocument && !event.Progress.Done() || len(event.Bytes) == 0 {
+		return
+	}
+	if t.output == nil {
+		t.output = c.relay.hidden.NewOutput(&r.response)
+	}
+	if event.Kind == frame.Whole && t.output.Skips(event.Bytes) {
+		return
+	}
+	var content a2a.Content
+	err := event.Problem
+	if event.Kind == frame.Whole && err == nil {
+		content, err = c.a2a.Dialect.ReadContent(&r.response, event.Bytes)
+	}
+	if event.Kind != frame.Whole || err != nil || content.Kind == a2a.OtherContent {
+		t.output.AddUnread()
+		return
+	}
+	switch t.output.Add(&content); {
+	case content.Kind == a2a.MessageContent && !t.hasEvents && operation.Sends():
+		if failure := t.output.Error(); failure != nil {
+			*event = a2a.Event{Failures: []a2a.Failure{*failure}, Progress: a2a.Settled, FaultStatus: http.StatusInternalServerError}
+		}
+	// The path of a guessed call may be another API's, whose jobs complete too.
+	case content.State == a2a.Completed && (!c.a2a.Guessed || content.ContextID != ""):
+		if failure := r.judgeCompleted(event, &content); failure != nil {
+			failure.TaskID = cmp.Or(event.TaskID, t.id)
+			r.patchEvent(event, a2a.Patch{Failure: *failure, KeepsMessage: true})
+			event.Output = failure.HasData || content.ShowsToolCall()
+		}
+	}
+}
+
+// judgeCompleted reads the whole task if the response may not have shown all that matters.
+func (r *run) judgeCompleted(event *a2a.Event, content *a2a.Content) *a2a.Failure {
+	c, seen := r.call, r.call.task.output
+	failure, isStream := seen.Failure(), r.response.IsStream()
+	sawAll := c.a2a.Operation.Sends() && c.a2a.TaskID == "" && (isStream || !c.a2a.TrimsHistory)
+	switch {
+	case c.relay.dryRun && (sawAll || c.a2a.Operation == a2a.Get):
+		return failure
+	case c.relay.dryRun, !c.request.Isolated():
+		return nil
+	case failure != nil && (sawAll && !isStream && hasHistory(content) || hidden.IsSure(failure)):
+		return failure
+	case failure == nil && (!isStream || content.Message.Exists() || !seen.MayLackReason() && (sawAll || !seen.IsShort())):
+		return nil
+	}
+	client, target := c.client(), r.target()
+	client.Reveal, target.TaskID = nil, cmp.Or(event.TaskID, target.TaskID)
+	var answer *upstream.Answer
+	c.unlocked(func() { answer = client.Get(c.ctx, target) })
+	defer answer.Release()
+	if !answer.HasTask() || answer.Trimmed {
+		if !sawAll {
+			return nil
+		}
+		return failure
+	}
+	whole := c.relay.hidden.NewOutput(answer.Response)
+	whole.Add(&answer.Task)
+	if answer.Task.State == a2a.Completed {
+		return seen.FailureWith(whole)
+	}
+	if failure == nil || !sawAll || whole.Outweighs(failure) { // The agent's store lags.
+		return nil
+	}
+	return failure
+}
+
+func hasHistory(task *a2a.Content) bool {
+	for range task.History {
+		return true
+	}
+	return false
+}
+
+func (v revealer) revealHidden(answer *upstream.Answer) {
+	c := v.call
+	if answer.Task.State != a2a.Completed || answer.Trimmed {
+		return
+	}
+	whole := c.relay.hidden.NewOutput(answer.Response)
+	whole.Add(&answer.Task)
+	c.request.Lock()
+	defer c.request.Unlock()
+	if failure := cmp.Or(c.task.output, whole).FailureWith(whole); failure != nil {
+		failure.TaskID = answer.Task.TaskID
+		_ = answer.Patch(a2a.Patch{State: a2a.Failed, Failure: *failure, KeepsMessage: true}) // It has just been read as a task.
+	}
+}
