@@ -33,7 +33,7 @@ interop: ## Run the SDK tests on the JavaScript SDKs; needs Node.js 20
 	cd integration_test/js && npm ci --no-audit --no-fund
 	cd integration_test && go test -race -count=1 -timeout 20m -tags interop -run '^TestSDK' .
 
-frameworks: ## Run agents on five real frameworks against a mock provider; needs Node.js 22
+frameworks: bin/python/packages.txt ## Run agents on six real frameworks against a mock provider; needs Node.js 22 and micromamba
 	cd integration_test/frameworks && npm ci --no-audit --no-fund
 	cd integration_test && go test -race -count=1 -timeout 20m -tags frameworks -run '^TestFrameworks'
 
@@ -65,6 +65,13 @@ docs: ## Write the table of built-in rules into docs/classes.md
 
 clean: ## Remove what was built or installed here
 	rm -rf bin caddy integration_test/js/node_modules integration_test/frameworks/node_modules
+
+# The copy of the list marks a finished install.
+bin/python/packages.txt: integration_test/frameworks/python/packages.txt
+	@command -v micromamba >/dev/null || { echo "make frameworks needs micromamba, to install Python and FastA2A from conda-forge." >&2; exit 1; }
+	rm -rf bin/python
+	micromamba create --quiet --yes --prefix "$(CURDIR)/bin/python" --override-channels --channel conda-forge --file $<
+	cp $< $@
 
 # These are xcaddy's flags, so the two share a build cache.
 bin/caddy:
