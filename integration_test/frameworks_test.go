@@ -123,14 +123,23 @@ func testGeminiQuotaRule(t *testing.T, agents []frameworkAgent) {
 	}
 }
 
-// The guard lets one address through, so a server of the test's own can stand for the outside world.
 func TestFrameworksCanReachOnlyTheMockProvider(t *testing.T) {
+	t.Run("JavaScript", func(t *testing.T) {
+		testGuard(t, "guard-probe.js", []string{"fetch", "fetch by name", "http", "http2", "net", "socket", "tls"}, []string{"lookup", "resolve"})
+	})
+	t.Run("Python", func(t *testing.T) {
+		testGuard(t, "python/guard_probe.py", []string{"httpx", "asyncio", "socket"}, []string{"lookup"})
+	})
+}
+
+// The guard lets one address through, so a server of the test's own can stand for the outside world.
+func testGuard(t *testing.T, program string, connections, lookups []string) {
 	var reached atomic.Int32
 	allowed := startMock(t, func(http.ResponseWriter, *http.Request) {})
 	_, forbiddenPort, err := net.SplitHostPort(startMock(t, func(http.ResponseWriter, *http.Request) { reached.Add(1) }))
 	must(t, err)
 
-	probe, err := framework.Command(testContext(t), allowed, "guard-probe.js", forbiddenPort)
+	probe, err := framework.Command(testContext(t), allowed, program, forbiddenPort)
 	must(t, err)
 	output, err := probe.Output()
 	must(t, err)
@@ -138,11 +147,12 @@ func TestFrameworksCanReachOnlyTheMockProvider(t *testing.T) {
 	must(t, json.Unmarshal(output, &endings))
 
 	equal(t, "the allowed address", endings["allowed"], "went through")
-	for _, way := range []string{"fetch", "fetch by name", "http", "http2", "net", "socket", "tls"} {
+	for _, way := range connections {
 		contains(t, way+": "+endings[way], "guard blocked a connection")
 	}
-	contains(t, endings["lookup"], "guard blocked a look-up")
-	contains(t, endings["resolve"], "guard blocked a look-up")
+	for _, way := range lookups {
+		contains(t, way+": "+endings[way], "guard blocked a look-up")
+	}
 	contains(t, endings["udp"], "guard blocked a datagram")
 	equal(t, "requests that got past the guard", reached.Load(), 0)
 }

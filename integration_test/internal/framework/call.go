@@ -36,8 +36,9 @@ type dialect struct {
 var dialects = map[string]dialect{
 	"0.3": {
 		send: "message/send", stream: "message/stream", get: "tasks/get",
-		message:     `"message":{"kind":"message","messageId":%q,"role":"user","parts":[{"kind":"text","text":%q}]}`,
-		nonBlocking: `,"configuration":{"blocking":false}`,
+		message: `"message":{"kind":"message","messageId":%q,"role":"user","parts":[{"kind":"text","text":%q}]}`,
+		// FastA2A answers a configuration that has no acceptedOutputModes with a 500.
+		nonBlocking: `,"configuration":{"blocking":false,"acceptedOutputModes":["text/plain"]}`,
 	},
 	"1.0": {
 		send: "SendMessage", stream: "SendStreamingMessage", get: "GetTask",
@@ -67,7 +68,8 @@ func (a Agent) CallIn(ctx context.Context, baseURL string, operation Operation, 
 		params += d.nonBlocking
 	}
 	err := a.post(ctx, baseURL, method, params, outcome)
-	for pause := firstPollPause; operation == Poll && err == nil && outcome.running(); pause = min(2*pause, maxPollPause) {
+	polls := operation == Poll || a.NeverBlocks
+	for pause := firstPollPause; polls && err == nil && outcome.running(); pause = min(2*pause, maxPollPause) {
 		select {
 		case <-time.After(pause):
 			err = a.post(ctx, baseURL, d.get, fmt.Sprintf(`"id":%q`, outcome.TaskIDs[0]), outcome)

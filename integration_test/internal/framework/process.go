@@ -23,12 +23,18 @@ const (
 	OpenAIAgents = "openai-agents"
 )
 
+// The names of the agents in frameworks/python. The first lets exceptions through, and the second reports them.
+const (
+	FastA2A           = "fasta2a"
+	FastA2AExplaining = "fasta2a-explaining"
+)
+
 var telemetryOff = []string{
 	"DO_NOT_TRACK=1", "LANGSMITH_TRACING=false", "MASTRA_TELEMETRY_DISABLED=1", "OPENAI_AGENTS_DISABLE_TRACING=1", "OTEL_SDK_DISABLED=true",
 }
 
-// Command returns a command that runs a program of the frameworks directory, which can connect only to
-// allowed, a loopback ip:port. It inherits no variable but PATH, so it sees no real key and no HTTP proxy.
+// Command returns a command that runs a JavaScript or Python program of the frameworks directory, which can
+// connect only to allowed, a loopback ip:port. It inherits no variable but PATH, so it sees no real key and no HTTP proxy.
 // Command needs the source tree, so it does not work under -trimpath.
 func Command(ctx context.Context, allowed, program string, args ...string) (*exec.Cmd, error) {
 	_, source, _, ok := runtime.Caller(0)
@@ -36,10 +42,16 @@ func Command(ctx context.Context, allowed, program string, args ...string) (*exe
 		return nil, errors.New("the directory of the frameworks is unknown")
 	}
 	dir := filepath.Join(filepath.Dir(source), "..", "..", "frameworks")
-	if _, err := os.Stat(filepath.Join(dir, "node_modules")); err != nil {
-		return nil, fmt.Errorf("run npm ci in %s: %w", dir, err)
+	installed, interpreter, guarded := filepath.Join(dir, "node_modules"), "node", []string{"--import", "./guard.js", program}
+	if filepath.Ext(program) == ".py" {
+		installed = filepath.Join(dir, "..", "..", "bin", "python")
+		// -I ignores the user's own packages, and -B writes no bytecode.
+		interpreter, guarded = filepath.Join(installed, "bin", "python"), []string{"-I", "-B", "python/guard.py", program}
 	}
-	cmd := exec.CommandContext(ctx, "node", append([]string{"--import", "./guard.js", program}, args...)...) //nolint:gosec // The programs are that directory's.
+	if _, err := os.Stat(installed); err != nil {
+		return nil, fmt.Errorf("make frameworks installs what %s needs: %w", program, err)
+	}
+	cmd := exec.CommandContext(ctx, interpreter, append(guarded, args...)...) //nolint:gosec // The programs are that directory's.
 	cmd.Dir = dir
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "ALLOWED_ADDRESSES=" + allowed}, telemetryOff...)
 	return cmd, nil
@@ -63,6 +75,8 @@ type Agent struct {
 	Card, RPC string
 	// Version is the A2A version that it speaks: 0.3 or 1.0.
 	Version string
+	// NeverBlocks says that it answers every send at once, so that a [Send] too is followed with gets.
+	NeverBlocks bool
 }
 
 // Start launches a framework's agents against the mock provider at an ip:port, and waits until they serve.
@@ -79,7 +93,11 @@ func Start(ctx context.Context, name, provider string) (*Process, error) {
 }
 
 func (p *Process) launch(ctx context.Context, name, provider string) (err error) {
-	if p.cmd, err = Command(ctx, provider, "agent.js", name); err != nil {
+	program := "agent.js"
+	if name == FastA2A || name == FastA2AExplaining {
+		program = "python/agent.py"
+	}
+	if p.cmd, err = Command(ctx, provider, program, name); err != nil {
 		return err
 	}
 	p.cmd.Env = append(p.cmd.Env, "PROVIDER_URL=http://"+provider)
