@@ -32,6 +32,8 @@ type Response struct {
 	PublicID string
 	// PublicContext does the same for context ids, in a list too.
 	PublicContext string
+	// Fetched is the failure of the task that the proxy is writing these events from. They may leave its artifact out.
+	Fetched *Failure
 }
 
 // Renames reports whether any id is replaced.

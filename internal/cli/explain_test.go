@@ -111,3 +111,10 @@ func TestExplainSaysWhenTheClassHasNoPlace(t *testing.T) {
 		t.Errorf("got %q, %q, %v", &out, &notes, err)
 	}
 }
+
+func TestExplainReadsAWordlessFailuresArtifact(t *testing.T) {
+	const task = `{"id":"t","status":{"state":"failed"},"artifacts":[{"parts":[{"text":"Rate limit reached. Try again in 2s."}]}]}`
+	if got, err := explain(strings.NewReader(task)); got != `["transient","builtin",2]` || err != nil {
+		t.Errorf("got %s, %v", got, err)
+	}
+}

@@ -23,12 +23,15 @@ var (
 // Visitor receives each marked value. Offsets count from the document's
 // first byte, and do not depend on how it was cut into pieces.
 type Visitor interface {
-	// Begin returns the most bytes of the value to buffer for End.
+	// Begin returns the most bytes of the value to buffer for End, or [Ignore].
 	Begin(mark Mark, offset int64, first byte) (keep int)
 	// End receives the offset just past the value. raw is valid during the call
 	// only, and is nil if the value is longer than Begin asked for.
 	End(mark Mark, offset int64, raw []byte)
 }
+
+// Ignore asks for no report of what is in a value, or of its end.
+const Ignore = -1
 
 // ErrStopped follows [Scanner.Stop].
 var ErrStopped = errors.New("the rest of the JSON was not read")
@@ -173,7 +176,7 @@ func (s *Scanner) beginValue(i int) {
 	if mark := value.schema.mark; mark != 0 {
 		value.keep = s.visitor.Begin(mark, value.from, s.piece[i])
 	}
-	if !s.muted {
+	if !s.muted && value.keep != Ignore {
 		s.open = append(s.open, value)
 	}
 }

@@ -119,7 +119,7 @@ func (f *follower) Fetch(ctx context.Context) (answer *upstream.Answer, isAwaite
 	if f.run.ownVerdict = nil; answer == nil || !answer.HasTask() {
 		return answer, isAwaited, err
 	}
-	if answer.IsPatched {
+	if f.run.response.Fetched = answer.Failed; answer.IsPatched {
 		f.run.ownVerdict = answer.Failed
 	}
 	return answer, isAwaited || c.relay.stall != nil && answer.Task.State == a2a.Working, err

@@ -60,9 +60,9 @@ func checkGRPCCost(t *testing.T, input protoedit.Message, version a2a.Version) {
 	for _, operation := range []a2a.Operation{a2a.Stream, a2a.Get, a2a.List} {
 		x := newResponse(version, operation)
 		// A task of 6 bytes rightly becomes one of 170, so the output counts too.
-		edited, _ := readMessage(x, input)
+		edited, _ := readMessage(x, input, nil)
 		// The race detector multiplies what a list of tiny tasks allocates.
-		alloctest.Check(t, len(input)+len(edited)/3, 128, func() { readMessage(x, input) })
+		alloctest.Check(t, len(input)+len(edited)/3, 128, func() { readMessage(x, input, nil) })
 		if len(edited) > x.Limits.Max || !protoedit.Message(edited).Valid() {
 			t.Errorf("%s: the edited message has %d bytes, valid: %t", operation, len(edited), protoedit.Message(edited).Valid())
 		}

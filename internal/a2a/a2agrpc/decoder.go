@@ -5,6 +5,7 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/a2ajson"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/evidence"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 )
 
@@ -15,6 +16,7 @@ type decoder struct {
 	frame.GRPCFramer
 	response *a2a.Response
 	event    a2a.Event
+	artifact evidence.SoleArtifact
 	// status is the headers or trailers with the status, from the end of the body until they are read.
 	status http.Header
 	// trailersOnly says that the status came in the headers, with no body.
@@ -64,7 +66,7 @@ func (d *decoder) readFrame(raw []byte) {
 		return
 	}
 	var edited []byte
-	if edited, d.event = readMessage(d.response, message); edited == nil {
+	if edited, d.event = readMessage(d.response, message, d.streamed()); edited == nil {
 		d.event.Bytes = raw
 		return
 	}

@@ -161,19 +161,19 @@ func TestAMessageIsEditedOnlyIfItStaysWithinMaxBuffer(t *testing.T) {
 	x := newResponse(a2a.V10, a2a.List)
 	huge := bytes.Repeat(failedProtoAnswer(nil, nil), 500_000)
 	alloctest.Check(t, len(huge), 0, func() {
-		if edited, report := readMessage(x, huge); edited != nil || report.Failures != nil || !errors.Is(report.Problem, a2a.ErrTooLarge) {
+		if edited, report := readMessage(x, huge, nil); edited != nil || report.Failures != nil || !errors.Is(report.Problem, a2a.ErrTooLarge) {
 			t.Errorf("got %d bytes, %d failures, %v", len(edited), len(report.Failures), report.Problem)
 		}
 	})
 
 	list := slices.Concat(failedProtoAnswer(nil, nil), failedProtoAnswer(protoField(messageParts, protoField(partText, []byte("overloaded"))), nil))
-	want, _ := readMessage(x, list)
+	want, _ := readMessage(x, list, nil)
 	x.Limits.Max = len(want)
-	if edited, report := readMessage(x, list); !bytes.Equal(edited, want) || len(report.Failures) != 2 || report.Problem != nil {
+	if edited, report := readMessage(x, list, nil); !bytes.Equal(edited, want) || len(report.Failures) != 2 || report.Problem != nil {
 		t.Errorf("at the limit, got %q, %+v", edited, report)
 	}
 	x.Limits.Max--
-	if edited, report := readMessage(x, list); edited != nil || !errors.Is(report.Problem, a2a.ErrTooLarge) {
+	if edited, report := readMessage(x, list, nil); edited != nil || !errors.Is(report.Problem, a2a.ErrTooLarge) {
 		t.Errorf("past the limit, got %q, %+v", edited, report)
 	}
 }
@@ -182,7 +182,7 @@ func TestAValueUnderTheClassKeyOfAStructIsKept(t *testing.T) {
 	for value, kept := range map[string]bool{`{"a":1}`: true, `[null]`: true, `0`: true, `false`: true, `null`: false, `{}`: false, `[]`: false} {
 		object := protoStruct(t, `{"`+classify.Key+`":`+value+`}`)
 		// The second, empty occurrence of the metadata is merged with the first.
-		edited, report := readMessage(newResponse(a2a.V10, a2a.Send), failedProtoAnswer(protoField(messageMetadata, object).With(messageMetadata, nil), nil))
+		edited, report := readMessage(newResponse(a2a.V10, a2a.Send), failedProtoAnswer(protoField(messageMetadata, object).With(messageMetadata, nil), nil), nil)
 		if (edited == nil) != kept || len(report.Failures) != 1 || report.Failures[0].NoPlace != kept {
 			t.Errorf("%s in a message: got %q, %+v", value, edited, report)
 		}

@@ -12,22 +12,24 @@ import (
 )
 
 // readMessage reads one gRPC message of the response. edited is nil if it needs no change.
-func readMessage(response *a2a.Response, encoded []byte) (edited []byte, event a2a.Event) {
+// streamed carries the artifact from one event to the next, and is nil outside a stream.
+func readMessage(response *a2a.Response, encoded []byte, streamed *evidence.SoleArtifact) (edited []byte, event a2a.Event) {
 	message := protoedit.Message(encoded)
 	if !message.Valid() {
 		return nil, a2a.Event{Piece: frame.Piece{Problem: a2a.ErrProtobuf}}
 	}
 	switch operation := response.Call.Operation; {
 	case operation == a2a.Get, operation == a2a.Cancel:
-		edited = readParents(response, message, wholeMessage, &event)
+		edited = readParents(response, message, wholeMessage, &event, streamed)
 	case operation == a2a.List:
-		edited = readParents(response, message, responseTask, &event)
+		edited = readParents(response, message, responseTask, &event, streamed)
 		event.TaskID, event.ContextID = "", ""
 	case !operation.Sends() && operation != a2a.Subscribe:
 	case message.Get(responseTask) != nil:
-		edited = readParents(response, message, responseTask, &event)
+		noteTask(response.Call, message.Get(responseTask), streamed)
+		edited = readParents(response, message, responseTask, &event, streamed)
 	case message.Get(responseStatusUpdate) != nil:
-		edited = readParents(response, message, responseStatusUpdate, &event)
+		edited = readParents(response, message, responseStatusUpdate, &event, streamed)
 		if saysNotFinal(response.Call, message.Get(responseStatusUpdate)) {
 			event.NotFinal = event.Progress.Done()
 		} else if response.Call.Version != a2a.V10 {
@@ -36,6 +38,7 @@ func readMessage(response *a2a.Response, encoded []byte) (edited []byte, event a
 	case message.Get(responseMessage) != nil:
 		event.Output, event.Progress, event.ContextID = true, a2a.Replied, string(message.Get(responseMessage).Get(messageContextID))
 	case message.Get(responseArtifactUpdate) != nil:
+		noteUpdate(response.Call, message, streamed)
 		if event.Output = true; response.Renames() {
 			event.TaskID = string(message.Get(responseArtifactUpdate).Get(parentID))
 		}
@@ -67,7 +70,7 @@ const wholeMessage = 0
 
 // readParents reads the tasks or status events in one field of a response,
 // and returns the response with their classes, or nil.
-func readParents(response *a2a.Response, message protoedit.Message, number protowire.Number, event *a2a.Event) protoedit.Message {
+func readParents(response *a2a.Response, message protoedit.Message, number protowire.Number, event *a2a.Event, streamed *evidence.SoleArtifact) protoedit.Message {
 	rewrite := func(change func(protoedit.Message) protoedit.Message) protoedit.Message {
 		if number == wholeMessage {
 			return change(message)
@@ -99,7 +102,7 @@ func readParents(response *a2a.Response, message protoedit.Message, number proto
 	event.Failures = make([]a2a.Failure, 0, failures)
 	return rewrite(func(encoded protoedit.Message) protoedit.Message {
 		if p, ok := parseParent(encoded, isTask); ok && p.state == a2a.Failed {
-			return classifyParent(response, &p, event)
+			return classifyParent(response, &p, event, streamed)
 		}
 		return nil
 	})
@@ -152,14 +155,14 @@ func (p *parent) leastGrowth() int {
 }
 
 // classifyParent adds a failed parent's failure to the event, and returns the parent with the class, or nil for no change.
-func classifyParent(response *a2a.Response, p *parent, event *a2a.Event) protoedit.Message {
+func classifyParent(response *a2a.Response, p *parent, event *a2a.Event, streamed *evidence.SoleArtifact) protoedit.Message {
 	status, ok := statusJSON(response, p)
 	if !ok {
 		event.Problem = a2a.ErrTooLarge
 		return nil
 	}
 	found := evidence.OfStatus(status, parentMetadataJSON(response, p), len(response.Classifier.Rules) > 0)
-	failure, declared := response.Classify(found), found.Declared != nil
+	failure, declared := artifactOf(response.Call, p, streamed).Classify(response, found), found.Declared != nil
 	failure.TaskID = string(p.encoded.Get(parentID))
 	failure.NoPlace = !declared && classKeyIsTaken(p.metadata)
 	event.Failures = append(event.Failures, failure)

@@ -66,11 +66,11 @@ func TestThePublicIDReplacesTaskIDs(t *testing.T) {
 	for i, c := range responsesAbout("run") {
 		response := responseTo(c.version, c.method)
 		response.PublicID = "public"
-		got, event := readMessage(response, c.message)
+		got, event := readMessage(response, c.message, nil)
 		if !bytes.Equal(got, want[i].message) || event.TaskID != "run" && (event.Progress == a2a.Running || c.method == "SendStreamingMessage") {
 			t.Errorf("%s: task %q\n got %q\nwant %q", c.method, event.TaskID, got, want[i].message)
 		}
-		if again, _ := readMessage(response, want[i].message); again != nil {
+		if again, _ := readMessage(response, want[i].message, nil); again != nil {
 			t.Errorf("%s: the public id was edited", c.method)
 		}
 	}
@@ -79,7 +79,7 @@ func TestThePublicIDReplacesTaskIDs(t *testing.T) {
 func TestAFailureGetsItsClassAndThePublicID(t *testing.T) {
 	response := responseTo(a2a.V10, "GetTask")
 	response.PublicID = "public"
-	got, event := readMessage(response, join(text(1, "run"), protoField(3, varint(1, 4))))
+	got, event := readMessage(response, join(text(1, "run"), protoField(3, varint(1, 4))), nil)
 	if task := protoedit.Message(got); string(task.Get(1)) != "public" || !listsExtension(task.Get(3).Get(2)) || event.Failures[0].TaskID != "run" {
 		t.Errorf("got %q, %+v", got, event)
 	}
@@ -88,7 +88,7 @@ func TestAFailureGetsItsClassAndThePublicID(t *testing.T) {
 func TestThePublicIDGrowsAMessageByAtMostMaxBuffer(t *testing.T) {
 	response := responseTo(a2a.V10, "GetTask")
 	response.PublicID, response.Limits.Max = strings.Repeat("p", 1<<10), 64<<10
-	if got, event := readMessage(response, bytes.Repeat(protoField(5, text(3, "r")), 1<<10)); got != nil || !errors.Is(event.Problem, a2a.ErrTooLarge) {
+	if got, event := readMessage(response, bytes.Repeat(protoField(5, text(3, "r")), 1<<10), nil); got != nil || !errors.Is(event.Problem, a2a.ErrTooLarge) {
 		t.Errorf("got %d bytes, %v", len(got), event.Problem)
 	}
 }

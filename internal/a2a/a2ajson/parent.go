@@ -42,7 +42,9 @@ func (r *reader) Begin(mark jsonscan.Mark, offset int64, first byte) (keep int) 
 	case atParent:
 		p := &r.parents[r.depth]
 		*p = parent{id: p.id[:0], taskID: p.taskID[:0], history: history{id: p.history.id}}
-		r.depth++
+		if r.depth++; !r.followsOneTask() {
+			r.artifacts.reset()
+		}
 	case atError:
 		response := r.response
 		if first == '{' && (response.Call.Dialect == JSONRPC || response.Format == frame.Events || response.Status >= http.StatusBadRequest) {
@@ -52,12 +54,16 @@ func (r *reader) Begin(mark jsonscan.Mark, offset int64, first byte) (keep int) 
 		if r.hasTextError = first == '"' && r.takesTextErrors(); r.hasTextError {
 			return len(`""`)
 		}
-	case atOutput:
-		r.event.Output = r.event.Output || first != 'n'
+	case atArtifactList, atListedArtifact, atUpdatedArtifact, atArtifactID, atArtifactText:
+		return r.beginArtifact(mark, offset, first)
 	case atArtifactEvent:
 		r.event.Output = r.event.Output || first != 'n'
-		// In 0.1 an artifact's event may also be the final one.
-		if first == '{' && r.response.Format == frame.Events && r.response.Call.Version != a2a.V01 {
+		switch {
+		case first != '{':
+		case !r.artifacts.sole.Dropped():
+			r.expire(offset)
+			r.artifacts.sole.Begin()
+		case r.response.Format == frame.Events && r.response.Call.Version != a2a.V01: // In 0.1 an artifact's event may also be the final one.
 			r.skipRest()
 		}
 	case atReply:
@@ -113,7 +119,9 @@ func (r *reader) End(mark jsonscan.Mark, offset int64, raw []byte) {
 	case atParent:
 		r.depth--
 		r.endParent(&r.parents[r.depth])
-	case atOutput, atArtifactEvent, atReply:
+	case atArtifactEvent, atArtifactList, atListedArtifact, atArtifactID, atArtifactText:
+		r.artifacts.end(mark, raw)
+	case atReply, atUpdatedArtifact:
 	case atRepeatedID, atRepeatedContext, atContextID, atTaskName:
 		r.endID(mark, raw)
 	case atArtifactTaskID:
@@ -226,7 +234,7 @@ func (r *reader) settle(p *parent) {
 	if r.response.WatchOutput {
 		p.failureID = evidence.StatusMessage(status).Member("messageId", "message_id").Str
 	}
-	failure, edits, err := readFailedStatus(r.response, status, p)
+	failure, edits, err := readFailedStatus(r.response, status, p, r.artifacts.evidence())
 	if err != nil {
 		r.note(err)
 		return

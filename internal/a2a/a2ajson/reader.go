@@ -35,6 +35,7 @@ type reader struct {
 	// findingBytes is the size of findings.
 	findingBytes int
 	renames      renames
+	artifacts    artifacts
 
 	mode mode
 	// tooLarge is the limit to blame for a value that was not kept: max_buffer or max_memory.
@@ -87,6 +88,7 @@ type finding struct {
 func (r *reader) start(response *a2a.Response) {
 	r.response, r.schema, r.event.TaskID, r.artifactStart = response, schemaFor(response), "", stretch{}
 	r.renames.setPublic(publicOf(response))
+	r.artifacts.reset()
 	r.Reset()
 }
 

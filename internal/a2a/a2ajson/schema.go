@@ -29,9 +29,13 @@ const (
 	atHistoryRole
 	atHistoryPart
 	atHistoryText
+	atArtifactList
+	atListedArtifact
+	atUpdatedArtifact
+	atArtifactID
+	atArtifactText
 
 	// These are read only to tell whether the agent has produced output.
-	atOutput
 	atStatusRole
 	atHistoryID
 
@@ -115,8 +119,11 @@ func (l layout) schema() *jsonscan.Schema {
 			result.Add("message.contextId", atRepeatedContext)
 			result.Add("msg.contextId", atRepeatedContext)
 		}
-		result.Add("artifactUpdate", atArtifactEvent)
 		result.Add("artifact", atArtifactEvent)
+		addArtifact(result.At("artifact"))
+		result.Add("artifactUpdate", atArtifactEvent)
+		result.Add("artifactUpdate.artifact", atUpdatedArtifact)
+		addArtifact(result.At("artifactUpdate.artifact"))
 	}
 	if l&renaming != 0 {
 		l.addIDs(result)
@@ -142,10 +149,12 @@ func (l layout) addParent(parent *jsonscan.Schema) {
 		parent.Add(parts, atHistoryPart)
 		parent.Add(parts+".text", atHistoryText)
 	}
+	parent.Add("artifacts", atArtifactList)
+	parent.Add("artifacts.#", atListedArtifact)
+	addArtifact(parent.At("artifacts.#"))
 	if l&watchingOutput == 0 {
 		return
 	}
-	parent.Add("artifacts.#", atOutput)
 	for _, message := range []string{"status.message", "status.update"} {
 		parent.Add(message+".role", atStatusRole)
 	}

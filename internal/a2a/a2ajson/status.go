@@ -12,7 +12,7 @@ import (
 const extensionList = `["` + classify.URI + `"]`
 
 // readFailedStatus classifies a failed status, and returns the edits that put the class on it.
-func readFailedStatus(response *a2a.Response, status jsonscan.Value, p *parent) (a2a.Failure, []jsonscan.Edit, error) {
+func readFailedStatus(response *a2a.Response, status jsonscan.Value, p *parent, artifact *evidence.SoleArtifact) (a2a.Failure, []jsonscan.Edit, error) {
 	message := evidence.StatusMessage(status)
 	if !message.IsObject() && !message.IsNull() {
 		return a2a.Failure{}, nil, a2a.ErrShape // Replacing it would lose the agent's text.
@@ -21,7 +21,7 @@ func readFailedStatus(response *a2a.Response, status jsonscan.Value, p *parent) 
 	if message.IsNull() {
 		found.Text = p.history.takeError()
 	}
-	failure := response.Classify(found)
+	failure := artifact.Classify(response, found)
 	if failure.TaskID = string(p.task()); found.Declared != nil {
 		return failure, nil, nil
 	}

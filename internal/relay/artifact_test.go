@@ -1,0 +1,27 @@
+package relay
+
+import (
+	"testing"
+
+	"github.com/a2a-failure/caddy-a2a-failure/config"
+)
+
+func TestAClassFromAnArtifactCausesNoNewRun(t *testing.T) {
+	cause := artifactOf("a", "Overloaded.")
+	failed := responds(200, "", `{"task":`+taskOf(sceneTask, "FAILED", "", artifacts(cause))+`}`)
+	for name, c := range map[string]config.Config{
+		"resume": resumeOn, "recover": recoverOn, "idempotent recover": idempotentOn,
+		"idempotent retry": {Retry: &config.Retry{Idempotent: true}, Resume: new(config.Resume)},
+	} {
+		playScenes(t, []scene{
+			{name: name + ", a send", config: c, path: "/message:send", runs: list(failed), want: "failed transient"},
+			{name: name + ", a stream", config: c, runs: list(opened(writes(cause, ""), update("FAILED", ""))), want: "submitted|a=Overloaded.|failed transient"},
+			{name: name + ", more chunks", config: c, runs: list(opened(writes(cause, ""), writes(cause, ""), update("FAILED", ""))),
+				want: "submitted|a=Overloaded.|a=Overloaded.|failed internal"},
+			{name: name + ", a cut before it", config: c, runs: list(thenCut(opened())), gets: list(shows("FAILED", "", artifacts(cause))),
+				want: "submitted|a=Overloaded. last|failed transient"},
+			{name: name + ", a cut after it", config: c, runs: list(thenCut(opened(writes(cause, `,"lastChunk":true`)))), gets: list(shows("FAILED", "", artifacts(cause))),
+				want: "submitted|a=Overloaded. last|failed transient"},
+		})
+	}
+}
