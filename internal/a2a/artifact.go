@@ -8,11 +8,6 @@ func (r *Response) ClassifyArtifact(wordless Failure, e classify.Evidence) Failu
 	if failure.Source == classify.SourceDefault {
 		return wordless
 	}
-	failure.FromArtifact, failure.wasBare = true, wordless.isBare
+	failure.FromArtifact = true
 	return failure
-}
-
-// WithoutArtifact returns the wordless failure that f was until its artifact was read.
-func (f *Failure) WithoutArtifact() *Failure {
-	return &Failure{Verdict: classify.Verdict{Class: classify.Internal, Source: classify.SourceDefault}, TaskID: f.TaskID, isBare: f.wasBare}
 }

@@ -36,8 +36,6 @@ type Failure struct {
 	IsHidden, HasData bool
 	// isBare says that the agent's own server has reported it, and that nothing has given it a cause.
 	isBare bool
-	// wasBare is isBare before the artifact was read.
-	wasBare bool
 	// NoPlace says that the class or the extension's URI was left out; see [ErrNoPlace].
 	// It is not the event's Problem, because the message was read and may be retried.
 	NoPlace bool

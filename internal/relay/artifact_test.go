@@ -6,13 +6,11 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/config"
 )
 
-func TestAClassFromAnArtifactCausesNoNewRun(t *testing.T) {
+func TestAnArtifactThatGaveTheClassStillCountsAsWork(t *testing.T) {
 	cause := artifactOf("a", "Overloaded.")
 	failed := responds(200, "", `{"task":`+taskOf(sceneTask, "FAILED", "", artifacts(cause))+`}`)
-	for name, c := range map[string]config.Config{
-		"resume": resumeOn, "recover": recoverOn, "idempotent recover": idempotentOn,
-		"idempotent retry": {Retry: &config.Retry{Idempotent: true}, Resume: new(config.Resume)},
-	} {
+	playScenes(t, []scene{{name: "idempotent", config: idempotentOn, path: "/message:send", runs: list(failed, completes("b", said("Yes"))), want: "completed:Yes"}})
+	for name, c := range map[string]config.Config{"resume": resumeOn, "recover": recoverOn, "retry": {Retry: new(config.Retry), Resume: new(config.Resume)}} {
 		playScenes(t, []scene{
 			{name: name + ", a send", config: c, path: "/message:send", runs: list(failed), want: "failed transient"},
 			{name: name + ", a stream", config: c, runs: list(opened(writes(cause, ""), update("FAILED", ""))), want: "submitted|a=Overloaded.|failed transient"},

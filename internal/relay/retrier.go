@@ -140,9 +140,6 @@ func (r *retrier) factsOf(run *run, event *a2a.Event, failure *a2a.Failure) reco
 
 // failureOf describes a failure for a decision on a new run.
 func (rl *Relay) failureOf(failure *a2a.Failure) recovery.Failure {
-	if failure.FromArtifact && failure.Class.Retryable() {
-		failure = failure.WithoutArtifact() // It may be half an answer, so it is no reason for a new run.
-	}
 	isRefusal := failure.Class == classify.InvalidRequest || failure.Refused && failure.Source == classify.SourceCode
 	isWordless := failure.Text == "" && failure.Source == classify.SourceDefault
 	facts := recovery.Failure{Verdict: failure.Verdict, IsRefusal: failure.IsError && isRefusal, IsWordless: isWordless}
