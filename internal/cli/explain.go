@@ -166,6 +166,7 @@ func findFailures(x a2a.Response, input pasted, found func(a2a.Failure)) (proble
 	var send *a2a.Call
 	var asSend reading
 	for _, call := range a2ajson.PossibleCalls() {
+		call.Bound = true // The call is not known, so it may have named a task.
 		x.Call = &call
 		r := reading{found: found}
 		if r.read(x, format, input); r.isA2A && !r.foreign {
