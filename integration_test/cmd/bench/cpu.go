@@ -30,7 +30,12 @@ var loads = []load{
 	pacedStatus,
 }
 
-var pacedStatus = load{name: "100 status messages, paced", path: "/paced-status"}
+var (
+	small       = load{name: "success, 1 KB", path: "/small"}
+	poll        = load{name: "a healthy poll, 1 KB", path: "/poll"}
+	paced       = load{name: "100 artifact chunks, paced", path: "/paced"}
+	pacedStatus = load{name: "100 status messages, paced", path: "/paced-status"}
+)
 
 // configs are the directives that are measured, each under its loads.
 var configs = []struct {
@@ -41,6 +46,9 @@ var configs = []struct {
 	{"a2a_failure with retry", withRetry, loads},
 	{"a2a_failure with resume", withResume, []load{{"100 artifact chunks, paced", "/paced", 1.10}, pacedStatus}},
 	{"a2a_failure with recover", withRecover, []load{{"a healthy poll, 1 KB", "/poll", 1.30}}},
+	{"a2a_failure with stall", withOption("stall 1h"), []load{small, poll, paced}},
+	{"with hidden_failures", withOption("hidden_failures"), []load{small, {name: "success, 64 KB", path: "/medium"}, poll, paced}},
+	{"with retry and unexplained", withOption("retry {\nunexplained\n}"), []load{small}},
 }
 
 // sample is one proxy's round.

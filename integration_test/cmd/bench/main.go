@@ -76,6 +76,8 @@ const (
 	withRecover = "a2a_failure {\nretry {\nrecover\n}\n}"
 )
 
+func withOption(option string) string { return "a2a_failure {\n" + option + "\n}" }
+
 type bench struct {
 	binary string
 	agent  *upstream

@@ -33,6 +33,8 @@ const (
 }
 :{$PORT} {
 	a2a_failure {
+		stall 1s
+		hidden_failures
 		retry 3 {
 			backoff 250ms 1s
 			recover
@@ -53,6 +55,8 @@ var scenes = []struct{ title, script, want string }{
 	{"429: the credit is spent", "throw Error code: 429 - {'code': 'insufficient_quota'}", "error, budget-exhausted, 1 run"},
 	{"429: a rate limit that lasts", "throw Error code: 429 - {'code': 'rate_limit_exceeded'}", "error, transient, 3 runs"},
 	{"429: a rate limit that passes", "once throw Error code: 429 - {'code': 'rate_limit_exceeded'}", "completed, 2 runs"},
+	{"A false success: no answer", "answer", "failed, internal, 1 run"},
+	{"A false success: a 429 as the answer", "caught", "failed, transient, 3 runs"},
 }
 
 func main() {
@@ -87,7 +91,7 @@ func run(binary string) error {
 	defer proxy.Stop()
 
 	d := demo{binary: binary, agent: legacy, network: network, table: tabwriter.NewWriter(os.Stdout, 0, 0, 4, ' ', 0), urls: [2]string{"http://" + network.Addr, proxy.URL}}
-	fmt.Printf("\nAn unchanged agent on a2a-go v0.3.15, behind `a2a_failure` with `retry` and `recover`.\n\n")
+	fmt.Printf("\nAn unchanged agent on a2a-go v0.3.15, behind `a2a_failure` with `recover`, `stall` and `hidden_failures`.\n\n")
 	_, _ = fmt.Fprintf(d.table, "\tDIRECTLY\tTHROUGH CADDY\n")
 	errs := []error{
 		d.row(ctx, "The card points to", proxy.URL+"/rpc", d.cardURL),
@@ -96,7 +100,8 @@ func run(binary string) error {
 	for _, scene := range scenes {
 		errs = append(errs, d.row(ctx, scene.title, scene.want, func(ctx context.Context, url string) (string, error) { return d.outcome(ctx, url, scene.script) }))
 	}
-	errs = append(errs, d.row(ctx, "A polled task hits a rate limit", "completed, same task id, 2 runs", d.polledTask))
+	errs = append(errs, d.row(ctx, "A polled task hits a rate limit", "completed, same task id, 2 runs", d.polling(rateLimitedOnce)))
+	errs = append(errs, d.row(ctx, "A task is stuck", "failed, budget-exhausted, 1 run", d.polling("stuck")))
 	errs = append(errs, d.row(ctx, "The stream is cut midway", "completed, \"one two final\", 1 run", d.cutStream))
 	errs = append(errs, d.row(ctx, "caddy a2a-failure check", "passes", d.check))
 	return errors.Join(append(errs, d.table.Flush())...)

@@ -16,9 +16,17 @@ import (
 
 const rateLimitedOnce = "once fail Error code: 429 - {'code': 'rate_limit_exceeded'}"
 
-// polledTask polls a task whose first run fails after the caller has its id.
-func (d demo) polledTask(ctx context.Context, url string) (string, error) {
-	messageID, taskID, err := d.startTask(ctx, url)
+// pollLimit is when a caller gives up on a task that does not end.
+const pollLimit = 3 * time.Second
+
+// polling returns a look at a task that is polled.
+func (d demo) polling(script string) func(context.Context, string) (string, error) {
+	return func(ctx context.Context, url string) (string, error) { return d.poll(ctx, url, script) }
+}
+
+func (d demo) poll(ctx context.Context, url, script string) (string, error) {
+	giveUp := time.Now().Add(pollLimit)
+	messageID, taskID, err := d.startTask(ctx, url, script)
 	if err != nil {
 		return "", err
 	}
@@ -34,15 +42,17 @@ func (d demo) polledTask(ctx context.Context, url string) (string, error) {
 			return d.withRuns(ctx, messageID, []string{result.State, "same task id"})
 		case !isUnderWay(result.State):
 			return d.withRuns(ctx, messageID, describe(result))
+		case time.Now().After(giveUp):
+			return d.withRuns(ctx, messageID, []string{"still " + result.State})
 		}
 	}
 }
 
 // startTask tries again if the first run was so quick that it failed before the send was answered.
-func (d demo) startTask(ctx context.Context, url string) (messageID, taskID string, err error) {
+func (d demo) startTask(ctx context.Context, url, script string) (messageID, taskID string, err error) {
 	for range 10 {
 		messageID = rand.Text()
-		taskID, state, err := sendWithoutBlocking(ctx, url, messageID)
+		taskID, state, err := sendWithoutBlocking(ctx, url, messageID, script)
 		if err != nil {
 			return "", "", err
 		}
@@ -53,9 +63,9 @@ func (d demo) startTask(ctx context.Context, url string) (messageID, taskID stri
 	return "", "", errors.New("no send was answered while its task was under way")
 }
 
-func sendWithoutBlocking(ctx context.Context, url, messageID string) (taskID, state string, err error) {
+func sendWithoutBlocking(ctx context.Context, url, messageID, script string) (taskID, state string, err error) {
 	body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"message/send","params":{"configuration":{"blocking":false},`+
-		`"message":{"kind":"message","messageId":%q,"role":"user","parts":[{"kind":"text","text":%q}]}}}`, messageID, rateLimitedOnce)
+		`"message":{"kind":"message","messageId":%q,"role":"user","parts":[{"kind":"text","text":%q}]}}}`, messageID, script)
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url+"/rpc", strings.NewReader(body))
 	if err != nil {
 		return "", "", err

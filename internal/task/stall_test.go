@@ -1,0 +1,25 @@
+package task_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+)
+
+func TestAStallIsWrittenAsItsSampleAndExpires(t *testing.T) {
+	scenario(t, "", func(t *testing.T, f *fixture) {
+		want := task.Stall{Context: task.Digest("c"), IsConfirmed: true}
+		if _, err := f.UpdateStall(t.Context(), id, time.Second, func(task.Stall) task.Stall { return want }); err != nil {
+			t.Fatal(err)
+		}
+		stored, _ := f.Store.Get(t.Context(), task.KeyOf(f.Name, task.Stalls, id))
+		if got, err := f.Stall(t.Context(), id); got != want || err != nil || string(stored) != sample(t, "stall-v2.json") {
+			t.Errorf("got %+v, %v, from %s", got, err, stored)
+		}
+		time.Sleep(keep + time.Second)
+		if got, err := f.Stall(t.Context(), id); got != (task.Stall{}) || err != nil {
+			t.Errorf("got %+v, %v after it had expired", got, err)
+		}
+	})
+}
