@@ -89,7 +89,7 @@ func (r *run) rehearseStall(event *a2a.Event) {
 		r.startTimer(watcher.Limit, count)
 	case r.response.IsStream():
 		r.stopTimer()
-	case c.a2a.Operation == a2a.Get && event.Kind == frame.Whole && event.Progress == a2a.Running:
+	case c.a2a.Operation == a2a.Get && event.Kind == frame.Whole && event.Error() == nil:
 		if sight, ok := r.sightOf(event, upstream.Run{TaskID: taskID, Upstream: r.attempt.Upstream()}); ok && watcher.Rehearse(sight) {
 			count()
 		}

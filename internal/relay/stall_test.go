@@ -239,3 +239,20 @@ func TestAnyChangeToAPolledTaskPutsItsStallOff(t *testing.T) {
 		})
 	}
 }
+
+func TestAWaitForTheCallerDoesNotCountTowardAStall(t *testing.T) {
+	withStuckAgent(t, "", stallOn, 1, func(t *testing.T, r *storageRig) {
+		for _, state := range []string{"WORKING", "WORKING", "AUTH_REQUIRED", "WORKING"} {
+			got := r.callThrough(func(w http.ResponseWriter, _ *http.Request) error {
+				_, err := io.WriteString(w, `{"jsonrpc":"2.0","id":1,"result":`+taskOf(sceneTask, state, "", history(asked))+`}`)
+				return err
+			}, methodGet, sceneTask)
+			if got.state != "TASK_STATE_"+state {
+				t.Errorf("got %s", got.text)
+			}
+			if state != "WORKING" {
+				time.Sleep(2 * stallLimit)
+			}
+		}
+	})
+}

@@ -60,6 +60,15 @@ func (c *Clock) Moved(run upstream.Run, at time.Time) {
 	c.moved.Put(runID(run), max(last, at.UnixNano()))
 }
 
+// forget is for a task that waits for its caller, after which it may look just as it did before.
+func (c *Clock) forget(key string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, isKnown := c.sightings.Get(key); isKnown {
+		c.sightings.Put(key, sighting{})
+	}
+}
+
 // countOnce reports true only the first time for a task that has not changed.
 func (c *Clock) countOnce(key string) bool {
 	c.mu.Lock()

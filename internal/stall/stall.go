@@ -65,6 +65,9 @@ func (w *Watcher) Check(ctx context.Context, s Sight) *a2a.Failure {
 	if s.Task.State == a2a.Completed {
 		return nil
 	}
+	if s.Task.State == a2a.Waiting {
+		w.Clock.forget(s.clockKey())
+	}
 	stall, err := w.Ledger.Stall(ctx, runID(s.Run))
 	if stall.Context != task.Digest(s.ContextID) {
 		if err != nil || s.Task.State != a2a.Working || s.Task.Kind != a2a.TaskContent || !w.isDue(ctx, s) {
@@ -101,7 +104,9 @@ func (w *Watcher) Created(ctx context.Context, run upstream.Run) {
 
 // Rehearse is Check for a dry run, which makes no calls. It reports true once for each task that would be canceled.
 func (w *Watcher) Rehearse(s Sight) bool {
-	s.HasHistory = true
+	if s.HasHistory = true; s.Task.State == a2a.Waiting {
+		w.Clock.forget(s.clockKey())
+	}
 	return s.Task.State == a2a.Working && w.Clock.read(s, w.Limit).still >= w.Limit && w.Clock.countOnce(s.clockKey())
 }
 
