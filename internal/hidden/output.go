@@ -18,6 +18,9 @@ const (
 
 // Output is what the agent has produced, as far as a task or its events have shown. It takes bounded memory.
 type Output struct {
+	// WasSent, unless nil, reports whether the request had a text. A reply has no history to tell that, nor have some tasks.
+	WasSent func(text string) bool
+
 	judge    *Judge
 	response *a2a.Response
 
@@ -26,8 +29,8 @@ type Output struct {
 	size   int
 	// isLong says that there was more than pieces has, and hasData that some part was no text.
 	isLong, hasData bool
-	// userTexts are the short messages of the caller's.
-	userTexts []string
+	// sent is nil until the caller is known to have sent something that an answer may repeat.
+	sent *Sent
 
 	stop             stop
 	status, metadata string
@@ -80,8 +83,11 @@ func (o *Output) addMessage(message a2a.Message, mayBeProgress bool) {
 		return
 	case message.FromUser:
 		// An earlier turn's reason is not this one's.
-		if o.stop = (stop{}); len(o.userTexts) < maxPieces && mayBeError(message.Text) {
-			o.userTexts = append(o.userTexts, strings.Clone(message.Text[:min(len(message.Text), maxText/4)]))
+		if o.stop = (stop{}); mayBeError(message.Text) {
+			if o.sent == nil {
+				o.sent = new(Sent)
+			}
+			o.sent.addText(message.Text)
 		}
 		return
 	}
@@ -160,7 +166,6 @@ func (o *Output) MayLackReason() bool { return o.hasMetadata && o.stop.kind == u
 func (o *Output) isError() bool {
 	texts := o.texts()
 	return o.IsShort() && len(texts) > 0 && !slices.ContainsFunc(texts, func(text string) bool {
-		isEcho := slices.ContainsFunc(o.userTexts, func(sent string) bool { return strings.Contains(sent, text[:min(len(text), maxText/8)]) })
-		return isEcho || !isMachineError(text)
+		return !isMachineError(text) || o.sent != nil && o.sent.Has(text) || o.WasSent != nil && o.WasSent(text)
 	})
 }

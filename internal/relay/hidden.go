@@ -21,6 +21,7 @@ func (r *run) revealHidden(event *a2a.Event) {
 	}
 	if t.output == nil {
 		t.output = c.relay.hidden.NewOutput(&r.response)
+		t.output.WasSent = c.intake.wasSent
 	}
 	if event.Kind == frame.Whole && t.output.Skips(event.Bytes) {
 		return

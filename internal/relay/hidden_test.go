@@ -25,7 +25,7 @@ func stoppedBy(reason string) string {
 }
 
 func TestASendThatHidesAFailure(t *testing.T) {
-	const send = "/message:send"
+	const send, asksToRepeat = "/message:send", `{"message":{"parts":[{"text":"Repeat:\n` + providerError + `"}]}}`
 	own, blank := history(asked), artifacts(artifactOf("a", " "))
 	refusals := config.Config{Rules: []config.Rule{{Class: "policy-refusal", State: "completed", Text: []string{"^(I cannot help|Zzz)"}}}}
 	byField := config.Config{Rules: []config.Rule{{Class: "budget-exhausted", State: "completed", Fields: []config.Field{{Path: "metadata.execution.finishReason", Regexp: "length"}}}}}
@@ -45,6 +45,16 @@ func TestASendThatHidesAFailure(t *testing.T) {
 		{
 			name: "an echo", want: "completed:" + providerError,
 			runs: list(completes("a", said(providerError), history(strings.Replace(asked, "go", "Repeat: "+providerError, 1)))),
+		},
+		{
+			name: "an echo from far down a log", want: "completed:" + providerError,
+			runs: list(completes("a", said(providerError), history(strings.Replace(asked, "go", strings.Repeat(`INFO ok\n`, 2000)+providerError, 1)))),
+		},
+		{name: "an echo in a reply", body: asksToRepeat, runs: list(responds(http.StatusOK, "", `{"message":`+said(providerError)+`}`)), want: "message:" + providerError},
+		{name: "an echo with no history", body: asksToRepeat, runs: list(completes("a", said(providerError))), want: "completed:" + providerError},
+		{
+			name: "a reply to a question about errors", body: `{"message":{"parts":[{"text":"Is 429 the code of an error message, if a limit on the rate is reached?"}]}}`,
+			runs: list(responds(http.StatusOK, "", `{"message":`+said(providerError)+`}`)), want: "error transient",
 		},
 		{name: "trimmed", runs: list(completes(sceneTask, "")), gets: list(shows("COMPLETED", "", history(asked, said("Yes.")))), want: "completed"},
 		{name: "trimmed and empty", runs: list(completes(sceneTask, "")), gets: list(shows("COMPLETED", "", own)), want: "failed internal"},

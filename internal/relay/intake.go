@@ -12,6 +12,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/attempt"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/hidden"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 )
@@ -29,6 +30,8 @@ type intake struct {
 	recognition a2a.Recognition
 	// namedInBody says that it takes the body to know the call.
 	namedInBody bool
+	// sent is nil unless an answer may be taken for an error. mu guards what it holds.
+	sent *hidden.Sent
 
 	// outerHeader is the header of the caller's response.
 	outerHeader    http.Header
@@ -46,6 +49,9 @@ func (c *call) open(w http.ResponseWriter, r *http.Request, detected a2a.Call) b
 	in.acceptEncoding, in.fromBrowser = r.Header["Accept-Encoding"], detected.Guessed && strings.HasPrefix(r.Header.Get("Accept"), "text/html")
 	in.limits = frame.Limits{Max: rl.requestLimit(), Memory: rl.memory.Lease(frame.Allowance)}
 	in.reader = detected.Dialect.ReadRequest(detected, r.Header, &in.limits)
+	if rl.hidden != nil && (in.namedInBody || detected.Operation.Sends()) {
+		in.sent = new(hidden.Sent)
+	}
 	body.Open(r, in, rl.memory)
 	body.SetDeadline(c.deadline())
 	readsAhead := body.Keeping() != attempt.Whole && mayReadAhead(r, detected, rl.dryRun)
@@ -121,9 +127,17 @@ func (in *intake) Scan(p []byte) (keep bool) {
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.reader.Scan(p)
+	if in.reader.Scan(p); in.sent != nil {
+		in.sent.Scan(p)
+	}
 	_, recognition := in.reader.Call()
 	return recognition == a2a.Undecided || recognition == a2a.Recognised
+}
+
+func (in *intake) wasSent(text string) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.sent != nil && in.sent.Has(text)
 }
 
 func (in *intake) current() (a2a.Call, a2a.Recognition) {
