@@ -40,6 +40,7 @@ func (r *run) revealHidden(event *a2a.Event) {
 		if failure := t.output.Error(); failure != nil {
 			*event = a2a.Event{Failures: []a2a.Failure{*failure}, Progress: a2a.Settled, FaultStatus: http.StatusInternalServerError}
 		}
+	case event.NotFinal && t.output.IsEmpty(): // The answer may follow.
 	// The path of a guessed call may be another API's, whose jobs complete too.
 	case content.State == a2a.Completed && (!c.a2a.Guessed || content.ContextID != ""):
 		if failure := r.judgeCompleted(event, &content); failure != nil {

@@ -99,6 +99,11 @@ func TestAStreamThatHidesAFailure(t *testing.T) {
 			runs: list(streams(sse(`{"task":`+taskOf(sceneTask, "WORKING", "", `"metadata":{"agent":"a"}`)+`}`), writes(artifactOf("a", "Once"), ""), done)),
 			gets: list(shows("COMPLETED", "", artifacts(artifactOf("a", "Once")), stoppedBy("content_filter"))),
 		},
+		{
+			name: "an answer after a status that is not final", config: hiddenOn, want: "submitted|completed|a=Yes|completed",
+			runs: list(opened(strings.Replace(done, `"status"`, `"final":false,"status"`, 1), writes(artifactOf("a", "Yes"), ""), done)),
+			gets: list(shows("COMPLETED", "", own)),
+		},
 		{name: "an error in chunks", config: hiddenOn, runs: list(opened(halves...)), gets: list(withError), want: sentError},
 		{name: "an error that the caller has had", config: hiddenRecover, runs: list(opened(halves...)), gets: list(withError), want: sentError},
 		{
