@@ -16,14 +16,15 @@ const (
 	// caught is what an executor puts before the exception that it has caught. The list is closed, since "The log says: " is a quote.
 	caught = `(?i:(?:sorry,? )?(?:(?:an? |i encountered an? )?(?:unexpected |internal |agent |llm |api )?(?:execution )?(?:error|exception)(?: has)?(?: occurred)?` +
 		`(?: (?:while |during |in )?(?:processing|calling|running|executing|invoking|generating)(?: [\w]+){0,3})?|(?:agent |task |llm |model )?(?:execution |request |call )?failed))`
-	prefix = `^(?:(?:` + caught + `|` + exception + `)(?:: | - )){0,4}`
+	lead   = `(?:(?:` + caught + `|` + exception + `)(?:: | - ))`
+	prefix = `^` + lead + `{0,4}`
 	status = `[45]\d\d`
 	// rest is the end of an error's one line.
 	rest = `[^\n]*$`
 )
 
 // withPayload matches what providers' clients put before the body of an error response.
-var withPayload = regexp.MustCompile(prefix + `(?:Error code: ` + status + ` - |` + status + ` (?:[A-Z_]+\. )?|status_code: ` + status + `, model_name: \S+, body: |got status: ` + status + ` [\w ]+\. |(?:litellm\.\w+|\w+Exception)(?:: | - ))([{\[].*)$`)
+var withPayload = regexp.MustCompile(prefix + `(?:Error code: ` + status + ` - |` + status + ` (?:[A-Z_]+\. )?|status_code: ` + status + `, model_name: \S+, body: |got status: ` + status + ` [\w ]*\. |(?:litellm\.\w+|\w+Exception)(?:: | - ))([{\[].*)(?:\n\nTroubleshooting URL: \S+)?$`)
 
 // wholeErrors each match an error from its first character to its last.
 var wholeErrors = []*regexp.Regexp{
@@ -38,6 +39,9 @@ var wholeErrors = []*regexp.Regexp{
 	regexp.MustCompile(prefix + `(?:Client|Server) error '` + status + ` [\w ]+' for url '\S+'(?:\nFor more information check: \S+)?$`),
 	regexp.MustCompile(prefix + `litellm\.\w+: (?:\w+: )?\w+Exception - ` + rest),
 	regexp.MustCompile(prefix + `Error code: ` + status + `$`),
+	// Clients' fixed texts, which on their own could be an answer.
+	regexp.MustCompile(`^` + lead + `{1,4}(?:Connection error\.|Request timed out\.|Request failed with status code ` + status + `|` + status + ` status code \(no body\))$`),
+	regexp.MustCompile(`^` + lead + `{1,4}Failed after \d+ attempts\. Last error: ` + rest),
 }
 
 // isMachineError reports whether a text is an error as a program writes it, with no word before or after it.
