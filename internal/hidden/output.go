@@ -91,7 +91,7 @@ func (o *Output) addMessage(message a2a.Message, mayBeProgress bool) {
 		}
 		return
 	}
-	o.addReasons(message.Metadata...)
+	defer o.addReasons(message.Metadata...)
 	o.hasData = o.hasData || message.HasData
 	isRepeat := slices.ContainsFunc(o.pieces, func(p piece) bool { return !p.isArtifact && p.text == message.Text })
 	if message.Text != "" && !isRepeat && (!mayBeProgress || !message.IsProgress(o.judge.progress)) {
@@ -100,7 +100,7 @@ func (o *Output) addMessage(message a2a.Message, mayBeProgress bool) {
 }
 
 func (o *Output) addArtifact(id string, parts a2a.Message, replaces bool) {
-	o.addReasons(parts.Metadata...)
+	defer o.addReasons(parts.Metadata...)
 	o.hasData = o.hasData || parts.HasData
 	id = id[:min(len(id), maxPieces)]
 	i := slices.IndexFunc(o.pieces, func(p piece) bool { return p.isArtifact && p.artifactID == id })
@@ -125,6 +125,9 @@ func (o *Output) newPiece(p piece) int {
 }
 
 func (o *Output) addText(i int, text string) {
+	if o.stop.kind == filtered {
+		o.stop = stop{} // The agent has gone on, as with another model.
+	}
 	limit := maxError
 	if o.judge.hasRules {
 		limit = maxText

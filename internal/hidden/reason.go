@@ -1,6 +1,7 @@
 package hidden
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -26,7 +27,7 @@ const (
 
 // Names and reasons are compared in lower case, without separators.
 var (
-	reasonNames = []string{"finishreason", "stopreason", "blockreason"}
+	reasonName = regexp.MustCompile(`(^|[./:])(adk|llm|model|native|raw)?(finish|stop|block)reason$`)
 	// A moderation agent's verdict on someone else's text may have the same words, so only the reasons that providers give count.
 	filterReasons = []string{
 		"contentfilter", "contentfiltered", "safety", "imagesafety", "prohibitedcontent", "blocklist", "spii", "recitation", "refusal", "guardrailintervened", "tripwire",
@@ -48,7 +49,7 @@ func lastStop(value jsonscan.Value, depth int) (last stop) {
 	}
 	for name, member := range value.Members {
 		found := lastStop(member, depth+1)
-		if name = normalized(name); member.IsString() && member.Str != "" && slices.ContainsFunc(reasonNames, func(end string) bool { return strings.HasSuffix(name, end) }) {
+		if member.IsString() && member.Str != "" && reasonName.MatchString(normalized(name)) {
 			found = stopOf(member.Str)
 		}
 		if found.kind != unstated {

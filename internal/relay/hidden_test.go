@@ -37,6 +37,11 @@ func TestASendThatHidesAFailure(t *testing.T) {
 		{name: "filtered half way", runs: list(completes("a", said("Once"), stoppedBy("content-filter"))), want: "failed policy-refusal"},
 		{name: "an error", runs: list(completes("a", said(providerError), own, artifacts(artifactOf("a", providerError)))), want: "failed transient"},
 		{name: "a reply", runs: list(responds(http.StatusOK, "", `{"message":`+said(providerError)+`}`)), want: "error transient"},
+		{name: "another kind of stop", runs: list(completes("a", said("Yes"), own, `"metadata":{"emergencyStopReason":"safety"}`)), want: "completed:Yes"},
+		{
+			name: "filtered, and then answered", want: "completed:Yes",
+			runs: list(completes("a", said("Yes"), history(asked, `{"messageId":"f","role":"ROLE_AGENT","parts":[],"metadata":{"finish_reason":"content_filter"}}`))),
+		},
 		{name: "cut at a limit", runs: list(completes("a", said("Once"), own, stoppedBy("length"))), want: "completed:Once"},
 		{name: "an answer that trails off", runs: list(completes("a", said("Well..."), own)), want: "completed:Well..."},
 		{name: "an answer in the history", runs: list(completes("a", "", history(asked, said("Yes.")))), want: "completed"},

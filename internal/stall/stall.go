@@ -145,7 +145,7 @@ func (w *Watcher) cancel(ctx context.Context, s Sight) task.Stall {
 		state = cmp.Or(stateIn(s.Client.Peek(ctx, s.Run)), state)
 	}
 	result := task.Stall{Context: claim.Context, IsConfirmed: state == a2a.Canceled}
-	if state == a2a.Completed {
+	if state == a2a.Completed || state == a2a.Waiting { // It has moved after all.
 		result = task.Stall{}
 	} else {
 		w.OnStall(s.Run.TaskID, result.IsConfirmed)
