@@ -21,7 +21,7 @@ func (a *fakeAgent) forget() {
 
 func (r *storageRig) getAsAStranger(id string) heard {
 	w := httptest.NewRecorder()
-	request := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"GetTask","params":{"id":"`+id+`"}}`))
+	request := httptest.NewRequestWithContext(r.t.Context(), http.MethodPost, "/", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"GetTask","params":{"id":"`+id+`"}}`))
 	request.Header.Set("Authorization", "Bearer another")
 	_ = r.relay.ServeHTTP(w, caddyhttp.PrepareRequest(request, caddy.NewReplacer(), w, new(caddyhttp.Server)), r.serve(0))
 	return hear(w.Body.String())

@@ -52,7 +52,7 @@ func (count *Imported) copy(ctx context.Context, from Source, to Store, key Key,
 	switch {
 	case err != nil:
 		count.Unreadable++
-		return nil //nolint:nilerr // It is counted, and the others are still worth copying.
+		return nil // It is counted, and the others are still worth copying.
 	case time.Now().After(expires):
 		count.Expired++
 		return nil
