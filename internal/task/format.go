@@ -49,7 +49,7 @@ type storedContext struct {
 
 // decode reads the version first, since another version may give a field
 // another type. It drops the JSON errors, which can quote the item.
-func decode[Stored storedRecord | storedSend | storedContext | storedStall](data []byte) (stored Stored, err error) {
+func decode[Stored storedRecord | storedSend | storedContext | storedEntry](data []byte) (stored Stored, err error) {
 	var head struct {
 		Version json.RawMessage `json:"version"`
 	}
@@ -128,7 +128,7 @@ func (k Kind) Expiry(data []byte, keep time.Duration) (time.Time, error) {
 		stored, err := decodeContext(data)
 		return stored.Expires, err
 	case Stalls:
-		stored, err := decodeStall(data)
+		stored, err := decodeEntry(data)
 		return stored.Expires, err
 	}
 	record, err := decodeRecord(data, keep)

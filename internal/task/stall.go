@@ -2,7 +2,6 @@ package task
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 )
 
@@ -16,20 +15,6 @@ type Stall struct {
 	IsConfirmed bool `json:"confirmed,omitempty"`
 }
 
-type storedStall struct {
-	Version int `json:"version"`
-	Stall
-	Expires time.Time `json:"expires"`
-}
-
-func decodeStall(data []byte) (storedStall, error) {
-	stored, err := decode[storedStall](data)
-	if err == nil && (stored.Context == "" || stored.Expires.IsZero()) {
-		err = ErrDamaged
-	}
-	return stored, err
-}
-
 // Stall returns a run's.
 func (l *Ledger) Stall(ctx context.Context, runID string) (Stall, error) {
 	return l.UpdateStall(ctx, runID, QuickLimit, func(stall Stall) Stall { return stall })
@@ -37,36 +22,5 @@ func (l *Ledger) Stall(ctx context.Context, runID string) (Stall, error) {
 
 // UpdateStall is [Ledger.Update] for a stall. To change one to none deletes it.
 func (l *Ledger) UpdateStall(ctx context.Context, runID string, limit time.Duration, change func(Stall) Stall) (Stall, error) {
-	u, key := l.begin(ctx, limit), KeyOf(l.Name, Stalls, runID)
-	defer u.cancel()
-	for {
-		var old storedStall
-		oldData, err := u.get(key)
-		if err != nil {
-			return Stall{}, err
-		}
-		if oldData != nil {
-			if old, err = decodeStall(oldData); err != nil {
-				return Stall{}, u.unreadable(key, err)
-			}
-		}
-		if time.Now().After(old.Expires) {
-			old.Stall = Stall{}
-		}
-		next := storedStall{formatVersion, change(old.Stall), time.Now().Add(l.Keep).UTC()}
-		switch next.Stall {
-		case old.Stall:
-			return next.Stall, nil
-		case Stall{}:
-			_, err := u.delete(key)
-			return next.Stall, err
-		}
-		data, err := json.Marshal(next)
-		if err != nil {
-			return Stall{}, err
-		}
-		if swapped, err := u.swap(key, oldData, Item{data, next.Expires}); swapped || err != nil {
-			return next.Stall, err
-		}
-	}
+	return updateEntry(ctx, l, KeyOf(l.Name, Stalls, runID), limit, l.Keep, change)
 }

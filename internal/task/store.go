@@ -17,7 +17,7 @@ import (
 type Store interface {
 	// Get returns nil if there is no such item. It may return one that has expired.
 	Get(ctx context.Context, key Key) ([]byte, error)
-	// Swap stores item if the key's value is still old, or if old is nil and there is none.
+	// Swap stores item if the key's value is still old, or if old is nil and there is none. An item with no value deletes old.
 	Swap(ctx context.Context, key Key, old []byte, item Item) (swapped bool, err error)
 	Delete(ctx context.Context, key Key) (existed bool, err error)
 	// Sample returns the values of up to limit items of one kind.

@@ -83,7 +83,12 @@ func (s *Store) load(ctx context.Context, path string) ([]byte, error) {
 
 // Swap implements [task.Store].
 func (s *Store) Swap(ctx context.Context, key task.Key, old []byte, item task.Item) (bool, error) {
-	return s.ifUnchanged(ctx, key.Path(), old, func(ctx context.Context) error { return s.storage.Store(ctx, key.Path(), item.Value) })
+	return s.ifUnchanged(ctx, key.Path(), old, func(ctx context.Context) error {
+		if item.Value == nil {
+			return unlessAbsent(s.storage.Delete(ctx, key.Path()))
+		}
+		return s.storage.Store(ctx, key.Path(), item.Value)
+	})
 }
 
 // ifUnchanged calls write under the path's lock, if its value is still old. The lock is held until write has really returned.

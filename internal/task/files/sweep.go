@@ -88,7 +88,7 @@ func (s *Store) sweepItem(ctx context.Context, key task.Key, keep time.Duration)
 		expires, unreadable = info.Modified.Add(key.Kind.Lifetime(keep)), nil
 	}
 	if unreadable == nil && time.Now().After(expires) {
-		_, err = s.ifUnchanged(ctx, key.Path(), value, func(ctx context.Context) error { return unlessAbsent(s.storage.Delete(ctx, key.Path())) })
+		_, err = s.Swap(ctx, key, value, task.Item{})
 	}
 	return err
 }

@@ -134,7 +134,9 @@ func (s *Store) Get(ctx context.Context, key task.Key) ([]byte, error) {
 // Swap implements [task.Store], in one statement.
 func (s *Store) Swap(ctx context.Context, key task.Key, old []byte, item task.Item) (bool, error) {
 	statement := `UPDATE a2a_failure_items SET value = @value, expires = @expires WHERE key = @key AND value = @old`
-	if old == nil {
+	if item.Value == nil {
+		statement = `DELETE FROM a2a_failure_items WHERE key = @key AND value = @old`
+	} else if old == nil {
 		statement = `INSERT INTO a2a_failure_items (key, value, expires) VALUES (@key, @value, @expires) ON CONFLICT DO NOTHING`
 	}
 	changed, err := s.exec(ctx, statement, pgx.NamedArgs{"key": key.Path(), "old": old, "value": item.Value, "expires": item.Expires})

@@ -66,6 +66,12 @@ func (c checker) swap() {
 	}
 	c.expectValue(key, nil)
 	c.expectSwap(c.a, key, second.Value, first, false)
+
+	c.expectSwap(c.a, key, nil, first, true)
+	c.expectSwap(c.b, key, second.Value, task.Item{}, false)
+	c.expectValue(key, first.Value)
+	c.expectSwap(c.b, key, first.Value, task.Item{}, true)
+	c.expectValue(key, nil)
 }
 
 func (c checker) keys() {
