@@ -70,10 +70,20 @@ type Call struct {
 	References []string
 	// Tenant is the one that the request's body names, if any.
 	Tenant string
+	// TenantPath is the start of a send's path, if that may name the tenant instead.
+	TenantPath string
+	// HasKey says that a send has an idempotency key. Key is that, if it is a string and could be read.
+	HasKey bool
+	Key    string
+	// SeeksKey asks for HasKey even if the request is too large to read.
+	SeeksKey bool
+	// ReturnsAtOnce says that a send does not wait for its task's end.
+	ReturnsAtOnce bool
 	// Bound says that a send names a task or carries a push notification config.
 	Bound bool
 	// TrimsHistory says that a send sets historyLength, so its answer may not show all that the agent did.
-	TrimsHistory bool
+	TrimsHistory  bool
+	HistoryLength int
 	// Ambiguous says that the request is malformed or repeats a member that
 	// matters, so the agent may read it otherwise.
 	Ambiguous bool

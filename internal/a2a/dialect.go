@@ -16,6 +16,8 @@ type Dialect interface {
 	Detect(r *http.Request) (call Call, ok bool)
 	// ReadRequest returns a reader that completes the call from its body, or nil if the body adds nothing.
 	ReadRequest(call Call, header http.Header, limits *frame.Limits) RequestReader
+	// MessageJSON returns a whole send's message as JSON, in a form that is only for telling whether two are the same.
+	MessageJSON(call *Call, body []byte, header http.Header, limits *frame.Limits) (string, error)
 	// Prepare changes a request's headers so that the response can be read.
 	Prepare(header http.Header)
 
@@ -36,6 +38,8 @@ type Dialect interface {
 	StatusJSON(response *Response, content *Content) (status, metadata string)
 	// EncodeUpdate returns an event of the proxy's own, framed for the call's stream.
 	EncodeUpdate(call *Call, update Update) []byte
+	// EncodeAnswer returns a task or a message as the answer to a send, or as an event of its stream.
+	EncodeAnswer(call *Call, kind ContentKind, encoded string) []byte
 	// Get returns a request that reads a task, with up to history of its messages, where a call to target would.
 	Get(call *Call, target url.URL, taskID string, history int) OwnRequest
 	// Cancel returns a request that cancels a task, where a call to target would.

@@ -32,6 +32,8 @@ type Failure struct {
 	Foreign bool
 	// NotFound says that an error is about a task that the agent does not have; Refused, about the caller's right to ask.
 	NotFound, Refused bool
+	// Answer is set in an error that the proxy gives in the agent's place, and not as a gateway.
+	Answer ErrorKind
 	// IsHidden says that the agent gave it as an answer, and HasData that this had more than text.
 	IsHidden, HasData bool
 	// isBare says that the agent's own server has reported it, and that nothing has given it a cause.
@@ -42,6 +44,16 @@ type Failure struct {
 	// FromArtifact says that the status had no words, and that the task's only artifact gave the class.
 	FromArtifact bool
 }
+
+// ErrorKind is one of A2A's errors.
+type ErrorKind uint8
+
+// The kinds that the proxy gives.
+const (
+	InternalError ErrorKind = iota + 1
+	InvalidParams
+	TaskNotFound
+)
 
 // OutputIsWords reports whether the task's output is only the failure's words, and so no work. f may be nil.
 func (f *Failure) OutputIsWords() bool { return f != nil && f.IsHidden && !f.HasData }

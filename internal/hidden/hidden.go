@@ -62,7 +62,7 @@ func (o *Output) Error() *a2a.Failure {
 		return nil
 	}
 	verdict, text := o.errorVerdict()
-	return &a2a.Failure{Verdict: verdict, Text: text, IsHidden: true, IsError: true}
+	return &a2a.Failure{Verdict: verdict, Text: text, IsHidden: true, IsError: true, Answer: a2a.InternalError}
 }
 
 func (o *Output) verdict() (verdict classify.Verdict, text string, ok bool) {

@@ -194,6 +194,11 @@ func (Dialect) EncodeUpdate(call *a2a.Call, update a2a.Update) []byte {
 	return frame.GRPCFrame(protoedit.Message(nil).With(payloadFields[update.Kind], event))
 }
 
+// EncodeAnswer implements [a2a.Dialect].
+func (Dialect) EncodeAnswer(_ *a2a.Call, kind a2a.ContentKind, encoded string) []byte {
+	return frame.GRPCFrame(protoedit.Message(nil).WithString(payloadFields[kind], encoded))
+}
+
 // Get implements [a2a.Dialect].
 func (Dialect) Get(call *a2a.Call, target url.URL, taskID string, history int) a2a.OwnRequest {
 	return ownRequest(target, "GetTask", namingTask(call, taskID).WithVarint(numbersOf(call.Version).requestHistory, uint64(max(history, 0))))

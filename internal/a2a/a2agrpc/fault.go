@@ -23,6 +23,10 @@ const maxFaultText = 1 << 10
 func faultTrailers(call *a2a.Call, fault a2a.Fault) http.Header {
 	status := code.Code_INTERNAL
 	switch {
+	case fault.Answer == a2a.InvalidParams:
+		status = code.Code_INVALID_ARGUMENT
+	case fault.Answer == a2a.TaskNotFound:
+		status = code.Code_NOT_FOUND
 	case fault.Status == http.StatusGatewayTimeout, fault.Status == http.StatusUnauthorized, fault.Status == http.StatusForbidden:
 		status = rpcstatus.Code(fault.Status)
 	case fault.Status == http.StatusNotFound:

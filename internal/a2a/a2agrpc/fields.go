@@ -33,6 +33,7 @@ const (
 	dataPartStruct = 1 // in 0.3
 	configPush     = 2
 	configHistory  = 3
+	configWaiting  = 4 // blocking in 0.3, and return_immediately in 1.0
 	roleUser       = 1
 	roleAgent      = 2
 )

@@ -19,6 +19,8 @@ type requestReader struct {
 	received int
 	// length is that of the first frame, once it has been read.
 	length int
+	// seeker is nil unless that frame is too large to read, and its key is sought.
+	seeker *keySeeker
 }
 
 // ReadRequest implements [a2a.Dialect].
@@ -27,7 +29,9 @@ func (Dialect) ReadRequest(call a2a.Call, header http.Header, limits *frame.Limi
 }
 
 func (r *requestReader) Scan(p []byte) {
+	before := r.received
 	if r.received += len(p); r.length >= 0 {
+		r.seekKey(p)
 		return
 	}
 	r.framer.Feed(p)
@@ -41,9 +45,23 @@ func (r *requestReader) Scan(p []byte) {
 	message, err := frame.GRPCMessage(piece.Bytes, r.encoding, r.framer.Limits)
 	readRequest(&r.call, message)
 	r.call.Ambiguous = r.call.Ambiguous || err != nil
+	if err != nil && r.call.SeeksKey && r.call.Operation.Sends() {
+		r.seeker = newKeySeeker(piece.Bytes)
+		r.seekKey(p[r.length-before:])
+	}
 }
 
-func (*requestReader) Close() {}
+func (r *requestReader) seekKey(p []byte) {
+	if r.seeker != nil {
+		r.call.HasKey = r.seeker.finds(p)
+	}
+}
+
+func (r *requestReader) Close() {
+	if r.seeker != nil {
+		r.seeker.close()
+	}
+}
 
 func (r *requestReader) Call() (a2a.Call, a2a.Recognition) {
 	call := r.call
@@ -66,6 +84,14 @@ func readRequest(call *a2a.Call, encoded []byte) {
 			call.AddReference(id)
 		}
 		call.Bound = call.TaskID != "" || config.Get(configPush) != nil
+		if key := structField(message.Merged(messageMetadata), a2a.IdempotencyKey); key.Number != 0 {
+			call.HasKey, call.Key = true, scalar(key).Str
+		}
+		isSet := config.Varint(configWaiting) != 0
+		if call.ReturnsAtOnce = isSet; call.Version != a2a.V10 {
+			call.ReturnsAtOnce = config != nil && !isSet
+		}
+		call.HistoryLength = int(int32(config.Varint(configHistory))) //nolint:gosec // It is an int32 on the wire.
 		for field := range config.Fields {
 			call.TrimsHistory = call.TrimsHistory || field.Number == configHistory
 		}

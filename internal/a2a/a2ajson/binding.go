@@ -100,30 +100,33 @@ func (b Binding) ReportsCuts(call *a2a.Call) bool {
 	return b != REST || call.Version == a2a.V10 || call.Activated()
 }
 
+var ownCodes = map[a2a.ErrorKind]int{a2a.InvalidParams: -32602, a2a.TaskNotFound: -32001}
+
 // Error implements [a2a.Dialect].
 func (b Binding) Error(call *a2a.Call, f a2a.Fault) a2a.EncodedError {
 	data := "{}"
 	for _, pair := range f.Metadata(call) {
 		data, _ = sjson.SetRaw(data, gjson.Escape(pair[0]), jsonscan.Quote(pair[1])) // It fails only on an empty path.
 	}
+	code := cmp.Or(ownCodes[f.Answer], codeInternalError)
 	if call.Version == a2a.V10 {
-		data = "[" + errorInfo(reasons[codeInternalError], data) + "]"
+		data = "[" + errorInfo(reasons[code], data) + "]"
 	}
 	message, encoded := jsonscan.Quote(f.Text), a2a.EncodedError{Status: f.Status}
 	switch {
 	case b == JSONRPC:
 		encoded.Body = fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%s,"data":%s}}`,
-			cmp.Or(call.RequestID, "null"), codeInternalError, message, data)
+			cmp.Or(call.RequestID, "null"), code, message, data)
 		// Go and Python read a JSON-RPC error only under 200, but a caller that
 		// knows nothing of the extension may be counting on the status.
-		if call.Activated() || f.IsHidden {
+		if call.Activated() || f.Answer != 0 {
 			encoded.Status = http.StatusOK
 		}
 	case call.Version == a2a.V10:
 		encoded.Body = fmt.Appendf(nil, `{"error":{"code":%d,"status":"%s","message":%s,"details":%s}}`,
 			f.Status, rpcstatus.Name(f.Status), message, data)
 	default:
-		encoded.Body = fmt.Appendf(nil, `{"code":%d,"message":%s,"data":%s}`, codeInternalError, message, data)
+		encoded.Body = fmt.Appendf(nil, `{"code":%d,"message":%s,"data":%s}`, code, message, data)
 	}
 	return encoded
 }

@@ -98,6 +98,9 @@ func detectREST(r *http.Request) (a2a.Call, bool) {
 	case strings.HasSuffix(prefix, "/v1"):
 		call.Version = a2a.V03
 	}
+	if call.Version == a2a.V10 && call.Method != "" {
+		call.TenantPath = prefix + "/"
+	}
 	return call, true
 }
 

@@ -2,9 +2,11 @@ package a2ajson
 
 import (
 	"iter"
+	"net/http"
 	"strings"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 )
 
@@ -70,4 +72,13 @@ func (Binding) ReadParts(_ *a2a.Call, artifact a2a.Artifact) a2a.Message {
 // StatusJSON implements [a2a.Dialect].
 func (Binding) StatusJSON(_ *a2a.Response, content *a2a.Content) (status, metadata string) {
 	return content.Status, content.Metadata
+}
+
+// MessageJSON implements [a2a.Dialect].
+func (b Binding) MessageJSON(_ *a2a.Call, body []byte, _ http.Header, _ *frame.Limits) (string, error) {
+	params := jsonscan.Parse(string(body), 0)
+	if b == JSONRPC {
+		params = params.Member("params")
+	}
+	return params.Member("message", "request").Raw, nil
 }

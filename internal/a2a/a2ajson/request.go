@@ -33,6 +33,9 @@ const (
 	atPushConfig
 	atHistoryLength
 	atRemaining
+	atKey
+	atBlocking
+	atReturnImmediately
 	atTenant
 	atListedContext
 	atReference
@@ -65,6 +68,7 @@ func requestSchema(prefixes ...string) *jsonscan.Schema {
 			schema.Add(message+".contextId", atNamedContext)
 			schema.Add(message+".referenceTaskIds.#", atReference)
 			schema.At(message+".metadata").Key(a2a.BudgetKey).Add(a2a.RemainingMember, atRemaining)
+			schema.At(message+".metadata").Key(a2a.IdempotencyKey).Add("", atKey)
 			if params == "" {
 				schema.Add(message+".messageId", atSentID)
 				schema.Add(message+".role", atSentRole)
@@ -77,6 +81,8 @@ func requestSchema(prefixes ...string) *jsonscan.Schema {
 		schema.Add(params+"tenant", atTenant)
 		schema.Add(params+"configuration", atConfiguration)
 		schema.Add(params+"configuration.historyLength", atHistoryLength)
+		schema.Add(params+"configuration.blocking", atBlocking)
+		schema.Add(params+"configuration.returnImmediately", atReturnImmediately)
 		for _, name := range []string{"pushNotification", "pushNotificationConfig", "taskPushNotificationConfig"} {
 			schema.Add(params+"configuration."+name, atPushConfig)
 		}
@@ -95,6 +101,9 @@ type requestReader struct {
 	method method
 	// hasParams says that params is an object, and protoRole that the message's role is written ROLE_….
 	hasParams, protoRole bool
+	// blocking is the first byte of that member, and hasConfiguration says that there is one which could have it.
+	blocking         byte
+	hasConfiguration bool
 	// paramsID and paramsTaskID are params.id and params.taskId. Which of them names the task depends on the method.
 	paramsID, paramsTaskID string
 	hasParamsTaskID        bool
@@ -177,6 +186,15 @@ func (r *requestReader) Call() (a2a.Call, a2a.Recognition) {
 	case call.Version == a2a.V01, !operation.Sends() && r.paramsID != "":
 		call.TaskID, call.Bound = r.paramsID, true
 	}
+	if call.Version == a2a.V10 {
+		call.ReturnsAtOnce = call.ReturnsAtOnce || r.blocking == 'f'
+	} else {
+		// ProtoJSON leaves a false one out.
+		call.ReturnsAtOnce = r.blocking == 'f' || r.blocking != 't' && r.hasConfiguration && call.Dialect == REST
+	}
+	if call.Dialect != REST {
+		call.TenantPath = ""
+	}
 	call.Bound = call.Bound || r.hasParamsTaskID
 	call.Ambiguous = call.Ambiguous || !r.scanner.Complete()
 	return call, a2a.Recognised
@@ -204,6 +222,14 @@ func (r *requestReader) Begin(mark jsonscan.Mark, _ int64, first byte) int {
 		r.call.TrimsHistory = r.call.TrimsHistory || first != 'n'
 	case atParamsTaskID:
 		r.hasParamsTaskID = first != 'n'
+	case atKey:
+		r.call.HasKey = true
+	case atConfiguration:
+		r.hasConfiguration = first == '{'
+	case atBlocking:
+		r.blocking = first
+	case atReturnImmediately:
+		r.call.ReturnsAtOnce = first == 't'
 	}
 	if first == '{' || first == '[' {
 		return 0
@@ -237,6 +263,10 @@ func (r *requestReader) End(mark jsonscan.Mark, _ int64, raw []byte) {
 		r.listedContext = string(unquote(raw))
 	case atReference:
 		r.call.AddReference(unquote(raw))
+	case atKey:
+		r.call.Key = string(unquote(raw))
+	case atHistoryLength:
+		r.call.HistoryLength = int(gjson.ParseBytes(raw).Int())
 	case atTenant:
 		r.call.Tenant = string(unquote(raw))
 	case atRemaining:

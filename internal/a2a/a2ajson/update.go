@@ -15,7 +15,7 @@ import (
 func (b Binding) EncodeUpdate(call *a2a.Call, update a2a.Update) []byte {
 	task := update.Task
 	ids := `"taskId":` + jsonscan.Quote(task.TaskID) + `,"contextId":` + jsonscan.Quote(task.ContextID)
-	ended, namesKinds := update.State().Progress().Done(), b == JSONRPC && call.Version != a2a.V10
+	ended := update.State().Progress().Done()
 	var wrapper, kind, members string
 	switch update.Kind {
 	case a2a.StatusContent:
@@ -37,21 +37,39 @@ func (b Binding) EncodeUpdate(call *a2a.Call, update a2a.Update) []byte {
 		}
 		members = fmt.Sprintf(`%s,"artifact":%s,"append":%t,"lastChunk":%t`, ids, withoutFirstParts(update.Artifact.Encoded, update.Skip), update.Skip > 0, ended)
 	}
-	var message string
 	switch {
-	case update.Kind == a2a.TaskContent && namesKinds:
-		message = task.Encoded
 	case update.Kind == a2a.TaskContent:
-		message = `{"task":` + task.Encoded + `}`
-	case namesKinds:
-		message = `{"kind":"` + kind + `",` + members + `}`
-	default:
-		message = `{"` + wrapper + `":{` + members + `}}`
+		return frame.Event(b.enveloped(call, "task", task.Encoded))
+	case b.namesKinds(call):
+		members = `"kind":"` + kind + `",` + members
+	}
+	return frame.Event(b.enveloped(call, wrapper, `{`+members+`}`))
+}
+
+// EncodeAnswer implements [a2a.Dialect].
+func (b Binding) EncodeAnswer(call *a2a.Call, kind a2a.ContentKind, encoded string) []byte {
+	wrapper := "task"
+	if kind == a2a.MessageContent {
+		wrapper = "message"
+	}
+	message := b.enveloped(call, wrapper, encoded)
+	if call.Operation.Streams() {
+		return frame.Event(message)
+	}
+	return []byte(message)
+}
+
+// namesKinds reports whether a result says what it is in a member, and not by a wrapper.
+func (b Binding) namesKinds(call *a2a.Call) bool { return b == JSONRPC && call.Version != a2a.V10 }
+
+func (b Binding) enveloped(call *a2a.Call, wrapper, result string) string {
+	if !b.namesKinds(call) {
+		result = `{"` + wrapper + `":` + result + `}`
 	}
 	if b == JSONRPC {
-		message = `{"jsonrpc":"2.0","id":` + cmp.Or(call.RequestID, "null") + `,"result":` + message + `}`
+		return `{"jsonrpc":"2.0","id":` + cmp.Or(call.RequestID, "null") + `,"result":` + result + `}`
 	}
-	return frame.Event(message)
+	return result
 }
 
 func withoutFirstParts(artifact string, count int) string {
