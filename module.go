@@ -113,6 +113,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 //		resume        [<patience>]
 //		stall         <duration>
 //		hidden_failures
+//		deduplicate   [<window>]
 //		rule <class> {
 //			state  completed|failed
 //			text   <regexp>

@@ -40,6 +40,10 @@ func directiveOptions(c *config.Config) []option {
 		}},
 		{syntax: "stall <duration>", set: setDurations(&c.Stall)},
 		{syntax: "hidden_failures", set: setFlag(&c.HiddenFailures)},
+		{syntax: "deduplicate [<window>]", set: func(args []string) error {
+			c.Deduplicate = new(config.Deduplicate)
+			return setDurations(&c.Deduplicate.Window)(args)
+		}},
 		{syntax: "rule <class>", repeatable: true, open: func(args []string) ([]option, error) {
 			c.Rules = append(c.Rules, config.Rule{Class: args[0]})
 			return ruleOptions(&c.Rules[len(c.Rules)-1], len(c.Rules)), checkClass(args[0])

@@ -71,7 +71,7 @@ func TestEverySignaturesMemberIsStripped(t *testing.T) {
 		` { ` + rest + `,"signatures":[1], "x":[] ,"sign\u0061tures":null }  `: ` { ` + rest + `, "x":[] }  `,
 	} {
 		parsed, _ := ParseCard([]byte(card))
-		if got := string(parsed.rewrite([]string{"/"})); got != want || !parsed.Signed {
+		if got := string(parsed.rewrite([]string{"/"}, new(Patcher).undeclared(parsed))); got != want || !parsed.Signed {
 			t.Errorf("%s: got %s, signed: %t", card, got, parsed.Signed)
 		}
 	}

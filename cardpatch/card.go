@@ -24,11 +24,12 @@ type Card struct {
 	// Declared says that the card lists the extension.
 	Declared bool
 	// NoPlace says that declaring the extension would delete a value with content.
-	NoPlace bool
-	Signed  bool
+	NoPlace             bool
+	Signed              bool
+	declaresIdempotency bool
 	// rewrite returns the card with no signatures, these URLs for its
 	// Interfaces, and the extension declared if it has a place.
-	rewrite func(urls []string) []byte
+	rewrite func(urls []string, missing []extension) []byte
 }
 
 // add appends an interface, and reports whether there was room.
@@ -94,20 +95,21 @@ func ParseCard(raw []byte) (card Card, ok bool) {
 	card.NoPlace = !capabilities.IsObject() && capabilities.HasContent() || !extensions.IsArray() && extensions.HasContent()
 	for _, extension := range extensions.Members {
 		card.Declared = card.Declared || extensions.IsArray() && extension.Member("uri").Str == classify.URI
+		card.declaresIdempotency = card.declaresIdempotency || extension.Member("uri").Str == a2a.IdempotencyURI
 	}
 	for name, value := range root.Members {
 		// Parsers differ on which of several they keep.
 		card.Signed = card.Signed || isSignatures(name) && !value.IsNull() && (!value.IsArray() || !value.IsEmpty())
 	}
-	card.rewrite = func(urls []string) []byte {
+	card.rewrite = func(urls []string, missing []extension) []byte {
 		var edits []jsonscan.Edit
 		for i, place := range places {
 			if urls[i] != place.Str {
 				edits = append(edits, place.Replace(jsonscan.Quote(urls[i])))
 			}
 		}
-		if !card.Declared && !card.NoPlace {
-			edits = append(edits, declareExtension(root))
+		if len(missing) > 0 {
+			edits = append(edits, declare(root, missing))
 		}
 		patched := jsonscan.Apply(text, edits)
 		if card.Signed {
@@ -118,8 +120,12 @@ func ParseCard(raw []byte) (card Card, ok bool) {
 	return card, true
 }
 
-func declareExtension(card jsonscan.Value) jsonscan.Edit {
-	const entry = `{"uri":"` + classify.URI + `","description":"` + extensionDescription + `"}`
+func declare(card jsonscan.Value, missing []extension) jsonscan.Edit {
+	var entries []string
+	for _, e := range missing {
+		entries = append(entries, `{"uri":"`+e.uri+`","description":"`+e.description+`"}`)
+	}
+	entry := strings.Join(entries, ",")
 	capabilities := card.Member("capabilities")
 	switch extensions := capabilities.Member("extensions"); {
 	case !capabilities.IsObject():

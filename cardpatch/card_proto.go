@@ -35,10 +35,11 @@ func parseProtoCard(encoded []byte, version a2a.Version) (card Card, ok bool) {
 	}
 	for extension := range message.Get(cardCapabilities).Each(capabilityExtensions) {
 		card.Declared = card.Declared || string(extension.Get(extensionURI)) == classify.URI
+		card.declaresIdempotency = card.declaresIdempotency || string(extension.Get(extensionURI)) == a2a.IdempotencyURI
 	}
 	card.Signed = message.Get(signatures) != nil
 
-	card.rewrite = func(urls []string) []byte {
+	card.rewrite = func(urls []string, missing []extension) []byte {
 		nextURL := func(protoedit.Message) (url protoedit.Message) {
 			url, urls = append(protoedit.Message{}, urls[0]...), urls[1:]
 			return url
@@ -51,12 +52,14 @@ func parseProtoCard(encoded []byte, version a2a.Version) (card Card, ok bool) {
 		if changed := patched.Rewrite(interfaces, withNextURL); changed != nil {
 			patched = changed
 		}
-		if card.Declared {
+		if len(missing) == 0 {
 			return patched
 		}
 		return patched.Upsert(cardCapabilities, func(capabilities protoedit.Message) protoedit.Message {
-			entry := protoedit.Message(nil).WithString(extensionURI, classify.URI).WithString(extensionDescriptionField, extensionDescription)
-			return capabilities.With(capabilityExtensions, entry)
+			for _, e := range missing {
+				capabilities = capabilities.With(capabilityExtensions, protoedit.Message(nil).WithString(extensionURI, e.uri).WithString(extensionDescriptionField, e.description))
+			}
+			return capabilities
 		})
 	}
 	return card, ok

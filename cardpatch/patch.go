@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 
+	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 )
 
@@ -22,6 +23,8 @@ type Patcher struct {
 	StripSignatures bool
 	// Signer, if set, signs each patched card in place of its old signatures.
 	Signer *Signer
+	// Idempotency declares the idempotency extension too.
+	Idempotency bool
 }
 
 // cardRequest is how a card was asked for.
@@ -69,7 +72,7 @@ func (p *Patcher) patch(card Card, request cardRequest) patchResult {
 	case p.PublicURL == nil && !p.KeepURLs && !request.HostIsOurs:
 		return p.giveUpSigning(d, warnUnknownHost)
 	}
-	signed, err := p.Signer.sign(card.rewrite(d.urls))
+	signed, err := p.Signer.sign(card.rewrite(d.urls, d.missing))
 	if err != nil {
 		return p.giveUpSigning(d, "an agent card was not signed: "+err.Error())
 	}
@@ -80,12 +83,14 @@ func (p *Patcher) patch(card Card, request cardRequest) patchResult {
 type draft struct {
 	card           Card
 	urls, warnings []string
+	missing        []extension
 	// changes says that there is something to patch; pastBounds, that the card must pass untouched.
 	changes, pastBounds bool
 }
 
 func (p *Patcher) draft(card Card, request cardRequest) draft {
 	urls, warnings, ok := p.addresses(card, request)
+	missing := p.undeclared(card)
 	if !ok {
 		return draft{card: card, warnings: warnings, pastBounds: true}
 	}
@@ -93,7 +98,21 @@ func (p *Patcher) draft(card Card, request cardRequest) draft {
 		warnings = append(warnings, warnNoPlace)
 	}
 	sameURLs := slices.EqualFunc(card.Interfaces, urls, func(i Interface, url string) bool { return i.URL == url })
-	return draft{card: card, urls: urls, warnings: warnings, changes: !sameURLs || !card.Declared && !card.NoPlace}
+	return draft{card: card, urls: urls, missing: missing, warnings: warnings, changes: !sameURLs || len(missing) > 0}
+}
+
+// extension is a card's entry for one. Neither string needs escaping.
+type extension struct{ uri, description string }
+
+// undeclared returns the extensions that are to be added to a card.
+func (p *Patcher) undeclared(card Card) (missing []extension) {
+	if !card.Declared && !card.NoPlace {
+		missing = append(missing, extension{classify.URI, extensionDescription})
+	}
+	if p.Idempotency && !card.declaresIdempotency && !card.NoPlace {
+		missing = append(missing, extension{a2a.IdempotencyURI, "A send that is repeated with the same idempotency key runs once."})
+	}
+	return missing
 }
 
 // giveUpSigning serves a card as if there were no Signer, and says why.
@@ -123,7 +142,7 @@ func (p *Patcher) patchUnsigned(d draft, ifSigned ...string) patchResult {
 	case !d.changes:
 		return patchResult{Warnings: d.warnings}
 	case !d.card.Signed || p.StripSignatures:
-		return patchResult{Card: d.card.rewrite(d.urls), Warnings: d.warnings}
+		return patchResult{Card: d.card.rewrite(d.urls, d.missing), Warnings: d.warnings}
 	}
 	return patchResult{Warnings: ifSigned}
 }

@@ -89,6 +89,10 @@ type Config struct {
 	// but a machine's error, or was stopped by a content filter.
 	HiddenFailures bool `json:"hidden_failures,omitempty"`
 
+	// Runs the agent once for a send that its caller repeats, and declares the idempotency
+	// extension; `{}` uses the defaults. It needs a store. If omitted, each send runs.
+	Deduplicate *Deduplicate `json:"deduplicate,omitempty"`
+
 	// Enables retries of transient failures; `{}` uses the defaults. If omitted,
 	// nothing is retried.
 	Retry *Retry `json:"retry,omitempty"`
@@ -129,6 +133,10 @@ func (c *Config) check(firstRule int) error {
 		return errors.New("webhook stands in front of a receiver, so it cannot cancel a task that has stalled")
 	case c.Webhook && c.JudgesCompletedTasks():
 		return errors.New("webhook stands in front of a receiver, so it cannot read a whole task for hidden_failures or a rule with state completed")
+	case c.Deduplicate != nil && c.Deduplicate.Window < 0:
+		return errors.New("deduplicate's window must be a positive duration, such as 24h")
+	case c.Webhook && c.Deduplicate != nil:
+		return errors.New("webhook stands in front of a receiver, so it has no send to deduplicate")
 	case c.Webhook && c.Resume != nil:
 		return errors.New("webhook stands in front of a receiver, so it has no stream to resume")
 	case c.Webhook && (c.Retry != nil || c.Card != nil || c.Deadline != 0):
@@ -162,6 +170,8 @@ func (c *Config) StoringOption() string {
 		return "recover"
 	case c.Stall != 0:
 		return "stall"
+	case c.Deduplicate != nil:
+		return "deduplicate"
 	}
 	return ""
 }

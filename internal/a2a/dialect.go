@@ -64,6 +64,8 @@ type RequestReader interface {
 	Scan(p []byte)
 	// Call returns the call as far as the body has told it.
 	Call() (Call, Recognition)
+	// Stop frees what the reader has besides memory. It may still be fed.
+	Stop()
 	// Close frees the reader, which must not be used again.
 	Close()
 }

@@ -39,6 +39,8 @@ type Attempt struct {
 	Header http.Header
 	// Own, if set, is sent in place of the caller's request, which must be isolated.
 	Own *Own
+	// Through, if set, takes an own request in place of the later handlers, and passes it on to them.
+	Through caddyhttp.Handler
 	// AvoidStale keeps the request off connections that the agent may be closing.
 	AvoidStale bool
 	// Err is the handlers' error.
@@ -93,7 +95,14 @@ func (a *Attempt) Run(ctx context.Context, request *Request, sink Sink) {
 			panic(cause)
 		}
 	}()
-	a.Err = request.Next.ServeHTTP(&a.writer, r)
+	if a.Through == nil {
+		a.Err = request.Next.ServeHTTP(&a.writer, r)
+		return
+	}
+	a.Err = a.Through.ServeHTTP(&a.writer, r)
+	// It may have made a copy of its own, whose placeholders Upstream would not see.
+	own := a.writer.copy.replacer
+	own.Set(upstreamPlaceholder, placeholder[string](own, upstreamPlaceholder))
 }
 
 // KeepHeader leaves the current header map to the sink, and gives the handlers a

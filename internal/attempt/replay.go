@@ -24,7 +24,11 @@ const (
 type Tap interface {
 	// Scan reports whether the body is still worth keeping.
 	Scan(p []byte) (keep bool)
+	// Refuses reports whether the bytes last scanned, and the rest, must not be sent.
+	Refuses() bool
 }
+
+var errRefused = errors.New("the rest of the request was withheld")
 
 // Keeping says how much of a body is kept.
 type Keeping uint8
@@ -89,6 +93,14 @@ func (b *Replay) ReadAhead(limit int) {
 		} else if !b.readUnlessStalled() {
 			return
 		}
+	}
+}
+
+// Await goes on reading ahead after an upload has stalled, until the deadline.
+func (b *Replay) Await() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for b.keeping == SoFar && b.awaitReadUntilDeadline() { //nolint:revive // Each read is noted.
 	}
 }
 
@@ -205,7 +217,17 @@ func (b *Replay) awaitRead(timeout <-chan time.Time) bool {
 
 func (b *Replay) readSource(p []byte) (n int, keep bool, err error) {
 	n, err = b.source.Read(p)
-	return n, b.tap == nil || b.tap.Scan(p[:n]), err
+	if b.tap == nil {
+		return n, true, err
+	}
+	if keep = b.tap.Scan(p[:n]); !b.tap.Refuses() {
+		return n, keep, err
+	}
+	for err == nil { // The caller's error needs the request's id, which may come last.
+		n, err = b.source.Read(p)
+		b.tap.Scan(p[:n])
+	}
+	return 0, false, errRefused
 }
 
 func (b *Replay) noteRead(n int, keep bool, err error) {

@@ -228,3 +228,5 @@ func TestEveryReaderGetsTheBodyWhateverTheReadSizes(t *testing.T) {
 		})
 	}
 }
+
+func (*recordingTap) Refuses() bool { return false }

@@ -29,6 +29,8 @@ const (
 type Call struct {
 	observer *Observer
 	ctx      context.Context
+	// IsOwn says that the call is the proxy's own, so that neither it nor its failure is counted.
+	IsOwn bool
 
 	mu      sync.Mutex
 	summary summary
@@ -65,7 +67,9 @@ func (c *Call) Begin(ctx context.Context, observer *Observer) {
 
 // Recognised counts the call, once it is known to be A2A.
 func (c *Call) Recognised(call *a2a.Call) {
-	c.observer.callCounter(call.Operation).Inc()
+	if !c.IsOwn {
+		c.observer.callCounter(call.Operation).Inc()
+	}
 	c.update(func(s *summary) { s.operation, s.taskID = call.Operation, shorten(call.TaskID) })
 }
 
@@ -86,6 +90,9 @@ func (c *Call) RetryEnded(failed bool) {
 
 // Failure records a failure that is sent to the caller.
 func (c *Call) Failure(failure *a2a.Failure) {
+	if c.IsOwn {
+		return
+	}
 	s := c.update(func(s *summary) { s.verdict = failure.Verdict })
 	c.observer.countFailure(failureLabels{s.operation, failure.Class, failure.Source, failure.Rule})
 	c.sample(s, failure)
@@ -134,7 +141,7 @@ func (c *Call) PassedThrough(problem error) {
 // End adds the record to the access log and the span. Call it on the request's goroutine.
 func (c *Call) End() {
 	s := c.snapshot()
-	if s.operation == "" {
+	if s.operation == "" || c.IsOwn {
 		return
 	}
 	if server, ok := c.ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server); ok && server.Logs != nil {

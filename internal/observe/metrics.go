@@ -34,6 +34,8 @@ var (
 
 	stalledTasks = counter("stalled_tasks_total", "Tasks that were given up for standing still, by whether the agent confirmed the cancel.", "cancel")
 
+	repeats = counter("repeats_total", "Sends that repeated an earlier one, or whose key could not be honoured, by what became of them.", "result")
+
 	ownGets = counter("own_gets_total", "Gets that the proxy made itself.")
 
 	heldBytes = prometheus.NewGaugeVec(prometheus.GaugeOpts{
@@ -53,7 +55,7 @@ func counter(name, help string, labels ...string) *prometheus.CounterVec {
 func Register(registry prometheus.Registerer) error {
 	for _, collector := range []prometheus.Collector{
 		calls, failures, failuresByRule, retries, retriesSkipped, dryRunRetries, passedThrough, heldBytes,
-		resumedStreams, ownGets, recoveredTasks, savedSends, storageFaults, stalledTasks,
+		resumedStreams, ownGets, recoveredTasks, savedSends, storageFaults, stalledTasks, repeats,
 	} {
 		err := registry.Register(collector)
 		if _, again := errors.AsType[prometheus.AlreadyRegisteredError](err); err != nil && !again {

@@ -39,6 +39,9 @@ type call struct {
 	recovery *underRecovery
 	// router is nil unless lb_policy a2a may follow.
 	router *router
+	// claim is nil unless the call is the first copy of a send under deduplicate, and through unless it is a later one.
+	claim   *firstSend
+	through caddyhttp.Handler
 	// first saves most calls an allocation.
 	first run
 }
@@ -76,8 +79,8 @@ const (
 )
 
 // serve is a call from start to end, once [Relay.ServeHTTP] has detected it.
-func (c *call) serve() error {
-	for run := c.newRun(); ; {
+func (c *call) serve(run *run) error {
+	for {
 		var next action
 		// events runs the later handlers. It reads their response into events, with a
 		// class on each failure, and ends with an error of our own if they break off.
@@ -149,6 +152,9 @@ func (c *call) deliver(run *run, event *a2a.Event) {
 	if c.recovery != nil && event.Kind != frame.Filler {
 		c.recovery.beforeDelivery(run, event)
 	}
+	if c.claim != nil {
+		c.claim.observe(run, event)
+	}
 	if len(event.Failures) == 1 && (c.a2a.Operation != a2a.List || event.Failures[0].IsError) {
 		c.reply.RetryAfter = event.Failures[0].Wait
 	}
@@ -192,7 +198,9 @@ func (c *call) responseCommitted() bool {
 func (c *call) finish(run *run) error {
 	c.request.Lock()
 	defer c.request.Unlock()
-	c.recordTask()
+	if c.recordTask(); c.claim != nil {
+		c.claim.finish(run)
+	}
 	switch run.ending {
 	case complete:
 		run.release()
@@ -245,7 +253,9 @@ func (c *call) abortConnection() {
 func (c *call) close() {
 	c.request.Lock()
 	c.keepAlive.stop()
-	c.intake.lingerIfUnfinished()
+	if c.intake.lingerIfUnfinished(); c.claim != nil {
+		c.claim.close()
+	}
 	c.request.Unlock()
 	if c.retrier != nil {
 		c.retrier.close()
@@ -302,7 +312,9 @@ func (c *call) client() *upstream.Client {
 		Request: &c.request, Call: c.a2a, MaxMemory: rl.memory.Limit, IsBalanced: c.router != nil, OnGet: c.record.OwnGet,
 		NewResponse: func(call *a2a.Call) a2a.Response { return rl.newResponse(call, 0, nil) },
 	}
-	if rl.reveals() {
+	if c.through != nil {
+		client.Through, client.IsBalanced = c.through, false
+	} else if rl.reveals() {
 		client.Reveal = revealer{c, client}.revealInAnswer
 	}
 	return client

@@ -72,6 +72,10 @@ func (r *run) end() (how ending) {
 func (r *run) endWithoutResponse() ending {
 	c, err := r.call, r.attempt.Err
 	c.reply.BeginWithout(r.attempt.Header)
+	if c.intake.Refuses() && c.recognize() {
+		r.yield(new(notHeld(c)))
+		return ownError
+	}
 	fault, isFault := r.attempt.Fault()
 	if r.pastDeadline() {
 		fault, isFault, err = classify.TimedOut, true, errDeadline

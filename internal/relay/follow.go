@@ -85,6 +85,8 @@ type follower struct {
 	run    *run
 	target upstream.Run
 	header http.Header
+	// isRepeat says that no stream was cut.
+	isRepeat bool
 }
 
 func newFollower(cut *run) *follower {
@@ -98,8 +100,9 @@ func (f *follower) write(ctx context.Context, r *run) {
 	r.Begin(http.StatusOK, f.header)
 	c.request.Unlock()
 	result, cause := resume.Follow(ctx, f, c.relay.patience)
-	r.taskIsGone = result == observe.NotFound
-	c.record.Resumed(result, cause)
+	if r.taskIsGone = result == observe.NotFound; !f.isRepeat || result != observe.Finished {
+		c.record.Resumed(result, cause)
+	}
 }
 
 func (f *follower) CallerLeft() bool {
@@ -122,7 +125,7 @@ func (f *follower) Fetch(ctx context.Context) (answer *upstream.Answer, isAwaite
 	if f.run.response.Fetched = answer.Failed; answer.IsPatched {
 		f.run.ownVerdict = answer.Failed
 	}
-	return answer, isAwaited || c.relay.stall != nil && answer.Task.State == a2a.Working, err
+	return answer, isAwaited || c.relay.outwaitsSilence && answer.Task.State == a2a.Working, err
 }
 
 // fetchCurrentRun is Fetch for a subscriber, which goes on from one run of its task to the next.

@@ -1,10 +1,12 @@
 package relay
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -28,6 +30,9 @@ type intake struct {
 	limits      frame.Limits
 	call        a2a.Call
 	recognition a2a.Recognition
+	// refusesKey says that the request flows, so that an idempotency key in it could not be honoured. isRefused says that it has had one.
+	refusesKey bool
+	isRefused  atomic.Bool
 	// namedInBody says that it takes the body to know the call.
 	namedInBody bool
 	// sent is nil unless an answer may be taken for an error. mu guards what it holds.
@@ -44,6 +49,7 @@ type intake struct {
 // reports false if the request has proved not to be A2A.
 func (c *call) open(w http.ResponseWriter, r *http.Request, detected a2a.Call) bool {
 	rl, in, body := c.relay, &c.intake, &c.request.Body
+	detected.SeeksKey = rl.deduper != nil && !rl.dryRun
 	in.call, in.recognition, in.namedInBody = detected, a2a.Recognised, detected.Operation == ""
 	in.outerHeader, in.isHTTP1 = w.Header(), r.ProtoMajor == 1
 	in.acceptEncoding, in.fromBrowser = r.Header["Accept-Encoding"], detected.Guessed && strings.HasPrefix(r.Header.Get("Accept"), "text/html")
@@ -81,8 +87,9 @@ func (c *call) open(w http.ResponseWriter, r *http.Request, detected a2a.Call) b
 	}
 	maySearch := c.router != nil && known.TaskID != "" && !rl.dryRun
 	mayReveal := rl.reveals() && !rl.dryRun && recognition != a2a.NotA2A
+	mayBeRepeat := rl.deduper != nil && recognised && known.Operation.Sends()
 	// Placeholders on a detached request would find the body that we have read empty.
-	if mayResume || mayRecover || mayReveal || maySearch || mayRetry && body.Keeping() >= attempt.SoFar || readsAhead && c.request.Detached() {
+	if mayResume || mayRecover || mayReveal || mayBeRepeat || maySearch || mayRetry && body.Keeping() >= attempt.SoFar || readsAhead && c.request.Detached() {
 		if !c.request.Isolate() && (mayRetry || mayResume) {
 			mayRetry = false
 			rl.observer.WarnOnce("retry and resume are off: this version of Caddy keeps a request's routing state in a way that cannot be reset")
@@ -94,7 +101,7 @@ func (c *call) open(w http.ResponseWriter, r *http.Request, detected a2a.Call) b
 	if mayRetry && mayRecover {
 		c.recovery = &underRecovery{call: c}
 	}
-	if c.recovery != nil || rl.reveals() {
+	if c.recovery != nil || rl.reveals() || mayBeRepeat {
 		in.acceptEncoding = nil // An answer may have to be read and patched, so it is never passed on in gzip.
 	}
 	return recognition != a2a.NotA2A
@@ -130,7 +137,10 @@ func (in *intake) Scan(p []byte) (keep bool) {
 	if in.reader.Scan(p); in.sent != nil {
 		in.sent.Scan(p)
 	}
-	_, recognition := in.reader.Call()
+	call, recognition := in.reader.Call()
+	if in.refusesKey && call.HasKey && recognition != a2a.NotA2A {
+		in.isRefused.Store(true)
+	}
 	return recognition == a2a.Undecided || recognition == a2a.Recognised
 }
 
@@ -138,6 +148,18 @@ func (in *intake) wasSent(text string) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	return in.sent != nil && in.sent.Has(text)
+}
+
+// Refuses implements [attempt.Tap].
+func (in *intake) Refuses() bool { return in.isRefused.Load() }
+
+// refuseKey has the rest of a request withheld once it shows a key. It reports true instead if it has shown one.
+func (in *intake) refuseKey() (hasKey bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	call, _ := in.reader.Call()
+	in.refusesKey = !call.HasKey
+	return call.HasKey
 }
 
 func (in *intake) current() (a2a.Call, a2a.Recognition) {
@@ -160,6 +182,9 @@ func (in *intake) starved() bool {
 func (in *intake) close() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	if in.reader != nil && in.call.SeeksKey {
+		in.reader.Stop()
+	}
 	in.limits.Memory.Release()
 	in.limits.Memory = memory.Lease{}
 }
@@ -200,6 +225,14 @@ func (in *intake) finishUpload(run *run) {
 	if run.state == awaiting {
 		in.closeIfUnfinished(run.attempt.Header)
 	}
+}
+
+// headerWith returns the outer handlers' header with that of a response to an own call, which may be nil.
+func (in *intake) headerWith(own http.Header) http.Header {
+	header := in.outerHeader.Clone()
+	maps.Copy(header, own)
+	httpmsg.Delete(header, frame.GRPCStatus, "Grpc-Message", "Grpc-Status-Details-Bin")
+	return header
 }
 
 // closeIfUnfinished keeps net/http from waiting for the rest of an upload before it sends the response.

@@ -28,7 +28,9 @@ const (
 	// stateOutOfCredit is an outcome that is sent as a failure which will not pass.
 	stateOutOfCredit = "out of credit"
 
-	methodSend      = "SendMessage"
+	methodSend = "SendMessage"
+	// methodBlocking is methodSend for a caller that waits.
+	methodBlocking  = "blocking"
 	methodStream    = "SendStreamingMessage"
 	methodGet       = "GetTask"
 	methodCancel    = "CancelTask"
@@ -179,7 +181,7 @@ func (a *fakeAgent) serve(w http.ResponseWriter, r *http.Request, beforeWrite fu
 	update := func(run fakeRun, state string) {
 		event(fmt.Sprintf(`{"statusUpdate":{"taskId":%q,"contextId":%q,"status":%s}}`, run.id, run.contextID, run.statusJSON(state)))
 	}
-	streamEnd := func(id string) {
+	awaitEnd := func(id string) fakeRun {
 		run, _ := a.find(id, false)
 		select {
 		case <-time.After(time.Until(run.ends)):
@@ -188,10 +190,17 @@ func (a *fakeAgent) serve(w http.ResponseWriter, r *http.Request, beforeWrite fu
 			panic(http.ErrAbortHandler)
 		}
 		run, _ = a.find(id, false)
+		return run
+	}
+	streamEnd := func(id string) {
+		run := awaitEnd(id)
 		update(run, run.outcome)
 	}
 
 	switch run, found := a.find(request.Params.ID, request.Method == methodCancel); {
+	case request.Method == methodSend && !gjson.GetBytes(body, "params.configuration.returnImmediately").Bool():
+		run = awaitEnd(a.start(body).id)
+		answer(`{"task":` + run.taskJSON(run.outcome) + `}`)
 	case request.Method == methodSend:
 		run = a.start(body)
 		answer(`{"task":` + run.taskJSON(stateSubmitted) + `}`)
@@ -271,10 +280,11 @@ func (l *listener) WriteString(s string) (int, error) { return l.Write([]byte(s)
 // callRPC makes one call. The id is the task's. For a send it is the message's, and after a space may come more of its members.
 func callRPC(ctx context.Context, relay *Relay, next caddyhttp.HandlerFunc, method, id string, onMessage func(heard)) {
 	params := fmt.Sprintf(`{"id":%q}`, id)
-	if method == methodSend || method == methodStream {
+	if method == methodSend || method == methodStream || method == methodBlocking {
 		id, members, _ := strings.Cut(id, " ")
 		params = fmt.Sprintf(`{"message":{%s"messageId":%q,"role":"ROLE_USER","parts":[{"text":%q}]},"configuration":{"returnImmediately":%t}}`,
 			members, id, testPrompt, method == methodSend)
+		method = strings.Replace(method, methodBlocking, methodSend, 1)
 	}
 	caller := &listener{httptest.NewRecorder(), onMessage}
 	r := httptest.NewRequestWithContext(ctx, http.MethodPost, "/", strings.NewReader(fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":%s}`, method, params)))

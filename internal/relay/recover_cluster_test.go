@@ -80,7 +80,7 @@ func (c *cluster) pick(home int) (*process, *Relay) {
 	defer c.mu.Unlock()
 	slot := &c.replicas[c.intN(len(c.replicas), "replica")]
 	// Without a secret only the replica that took a send can run it again, so most calls go there.
-	if c.config.Retry.Recover.Secret == "" && c.intN(5, "home") > 0 {
+	if c.config.Recovers() && c.config.Retry.Recover.Secret == "" && c.intN(5, "home") > 0 {
 		slot = &c.replicas[home%len(c.replicas)]
 	}
 	if *slot == nil || (*slot).isDead() {
@@ -91,7 +91,9 @@ func (c *cluster) pick(home int) (*process, *Relay) {
 	p := *slot
 	if old := p.relay; old == nil || c.intN(50, "reload") == 0 {
 		p.relay = newRelayIn(c.t, c.config, p.around)
-		p.relay.supervisor.Jitter = func(publicID string) float64 { return c.chance("jitter" + publicID) }
+		if s := p.relay.supervisor; s != nil {
+			s.Jitter = func(publicID string) float64 { return c.chance("jitter" + publicID) }
+		}
 		if old != nil {
 			old.Close()
 		}
@@ -156,7 +158,7 @@ func (p *process) step(ctx context.Context, what string, call func() error) erro
 }
 
 // tokens are random, and would differ in a replay.
-var tokens = regexp.MustCompile(`"(claimant|stopper)":"[A-Z2-7]+",`)
+var tokens = regexp.MustCompile(`"(claimant|stopper|owner)":"[A-Z2-7]+",`)
 
 func kindOf(key string) string { return path.Base(path.Dir(key)) }
 

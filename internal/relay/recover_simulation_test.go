@@ -45,7 +45,9 @@ type job struct {
 	terminal       string
 	cancelAnswered bool
 	// isLost says that a caller was told that a run's outcome is unknown.
-	isLost  bool
+	isLost bool
+	// answers counts the times that a repeat heard of the task.
+	answers int
 	history []string
 	broken  []string
 }

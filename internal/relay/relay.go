@@ -3,6 +3,7 @@
 package relay
 
 import (
+	"cmp"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/dialects"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/affinity"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/dedupe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/hidden"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
@@ -48,9 +50,16 @@ type Relay struct {
 	// stall and hidden are nil without their options.
 	stall  *stall.Watcher
 	hidden *hidden.Judge
+	// deduper is nil without deduplicate. forRepeats goes with it, and only follows tasks.
+	deduper    *dedupe.Deduper
+	forRepeats *Relay
+	// outwaitsSilence says that a working task is followed however long it stands still.
+	outwaitsSilence bool
 	// ledger is nil unless some option needs a store. stopSweeping goes with it.
 	ledger       *task.Ledger
 	stopSweeping func()
+	// exiting is closed when the process begins to exit.
+	exiting <-chan struct{}
 	// isBalanced says that lb_policy a2a may follow.
 	isBalanced *atomic.Bool
 	finder     affinity.Finder
@@ -61,6 +70,7 @@ type Lasting struct {
 	gate      recovery.Gate
 	heldBytes atomic.Int64
 	stalls    stall.Clock
+	sends     dedupe.Lasting
 }
 
 // Surroundings is what a directive has besides its configuration.
@@ -114,14 +124,22 @@ func New(c *config.Config, around Surroundings) (*Relay, error) {
 	if !c.DryRun {
 		rl.deadline = time.Duration(c.Deadline)
 	}
-	rl.isBalanced, rl.finder.Homes = around.IsBalanced, around.Homes
+	rl.isBalanced, rl.finder.Homes, rl.exiting = around.IsBalanced, around.Homes, around.Exiting
 	if around.Shared != nil {
 		rl.finder.Ledger = &task.Ledger{Options: task.Options{Store: around.Shared, Name: c.AgentName(), Keep: c.KeepTime(), OnFault: observer.StorageFault}}
 	}
 	if err := rl.openLedger(c, around); err != nil {
 		return nil, err
 	}
-	if c.Stall != 0 {
+	if c.Deduplicate != nil {
+		rl.deduper = &dedupe.Deduper{Window: c.Deduplicate.WindowTime(), Ledger: rl.ledger, Memory: rl.memory, Lasting: &around.Lasting.sends}
+		rl.cards.Patcher.Idempotency = true
+		rl.forRepeats = &Relay{
+			classifier: rl.classifier, observer: observer, memory: rl.memory, maxBuffer: rl.maxBuffer, deadline: rl.deadline, resuming: rl.resuming,
+			patience: cmp.Or(rl.patience, plainPatience), outwaitsSilence: true,
+		}
+	}
+	if rl.outwaitsSilence = c.Stall != 0; c.Stall != 0 {
 		rl.stall = &stall.Watcher{Limit: time.Duration(c.Stall), Clock: &around.Lasting.stalls, Ledger: rl.ledger, OnStall: observer.Stalled}
 	}
 	if c.Retry != nil {
@@ -192,13 +210,13 @@ func (rl *Relay) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhtt
 		}
 	}
 	if detected, ok := dialects.Detect(r); ok {
-		return rl.serveCall(w, r, next, detected)
+		return newCall(rl, w, r, next).handle(w, r, detected)
 	}
 	return passOn(w, r, next)
 }
 
-func (rl *Relay) serveCall(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler, detected a2a.Call) error {
-	c := newCall(rl, w, r, next)
+func (c *call) handle(w http.ResponseWriter, r *http.Request, detected a2a.Call) error {
+	rl, next := c.relay, c.request.Next
 	defer c.close()
 	if !c.open(w, r, detected) {
 		return c.request.PassOn()
@@ -206,10 +224,15 @@ func (rl *Relay) serveCall(w http.ResponseWriter, r *http.Request, next caddyhtt
 	if !c.recognize() || c.a2a.Operation.ReturnsCard() {
 		c.request.Next = c.patchingCards(next)
 	}
+	if rl.deduper != nil {
+		if isAnswered, err := deduplicate(c); isAnswered {
+			return err
+		}
+	}
 	if rl.dryRun {
 		return (&dryRun{call: c}).serve(w)
 	}
-	return c.serve()
+	return c.serve(c.newRun())
 }
 
 // passOn serves a request that is not A2A.
@@ -220,7 +243,7 @@ func passOn(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) erro
 
 // requestLimit is how much of a request is kept.
 func (rl *Relay) requestLimit() int {
-	if rl.retries() || rl.routes() {
+	if rl.retries() || rl.routes() || rl.deduper != nil && !rl.dryRun {
 		return rl.maxBuffer
 	}
 	return min(frame.HoldLimit, rl.maxBuffer)

@@ -116,10 +116,10 @@ func (c *call) newRunOf(number int) *run {
 	}
 	r.call, r.sink, r.number, r.drainTime, c.keepAlive.silentSince = c, r, c.reply.Attempts, drainLimit, c.started
 	switch {
-	case !c.mayRepeat():
-		r.attempt.Header = c.intake.outerHeader
 	case c.reply.Committed():
 		r.attempt.Header = http.Header{} // What has been sent is not this attempt's.
+	case !c.mayRepeat():
+		r.attempt.Header = c.intake.outerHeader
 	default:
 		r.attempt.Header = c.intake.outerHeader.Clone() // An attempt that is dropped leaves nothing behind.
 	}
@@ -266,7 +266,7 @@ func (r *run) Begin(status int, header http.Header) {
 	if response.WatchOutput = c.relay.dryRun && c.relay.supervisor != nil; c.retrier != nil {
 		c.retrier.prepare(r)
 	}
-	if c.relay.reveals() {
+	if c.relay.reveals() || c.claim != nil {
 		response.Limits.Hold = c.relay.maxBuffer
 	}
 	if r.own != nil {

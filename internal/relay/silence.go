@@ -14,7 +14,7 @@ import (
 const (
 	// keepAliveInterval is well inside the 5 s after which Python's client gives up.
 	keepAliveInterval = 2 * time.Second
-	// Keep-alives stop after this many times the patience, so that the caller's own timeout can end a stream that is stuck. stall ends one itself.
+	// Keep-alives stop after this many times the patience, so that the caller's own timeout can end a stream that is stuck.
 	keepAlivePatiences = 10
 	// plainPatience stands in for resume's where there is none.
 	plainPatience = time.Minute
@@ -66,7 +66,7 @@ func (k *keepAlive) send() {
 	// The timer is not moved for each event, which would cost more than this check.
 	wait := time.Until(k.lastSent.Add(keepAliveInterval))
 	if wait <= 0 {
-		isStuck := !k.isWaiting && c.relay.stall == nil && time.Since(k.silentSince) > keepAlivePatiences*cmp.Or(c.relay.patience, plainPatience)
+		isStuck := !k.isWaiting && !c.relay.outwaitsSilence && time.Since(k.silentSince) > keepAlivePatiences*cmp.Or(c.relay.patience, plainPatience)
 		if wait, k.lastSent = keepAliveInterval, time.Now(); !k.midEvent && !isStuck {
 			c.reply.KeepAlive()
 		}

@@ -102,6 +102,7 @@ func OwnHeader(response *a2a.Response) http.Header {
 	header := maps.Clone(response.Header)
 	httpmsg.BodyReplaced(header)
 	httpmsg.Delete(header, grpcStatusHeaders...)
+	header.Del(classHeader)
 	header.Set("Content-Type", contentTypes[response.Call.Dialect.Expects(response.Call)])
 	return header
 }

@@ -20,6 +20,8 @@ type Reply struct {
 	Runs int
 	// RetryAfter is a wait to pass on to the caller.
 	RetryAfter time.Duration
+	// Detached says that the call goes on without its caller, so that a failure to write is not reported.
+	Detached bool
 
 	w     http.ResponseWriter
 	call  *a2a.Call
@@ -179,4 +181,9 @@ func (r *Reply) Committed() bool { return r.state != uncommitted }
 func (r *Reply) Closed() bool { return r.state == closed }
 
 // Err returns the first failure to write, which means that the caller has disconnected.
-func (r *Reply) Err() error { return r.err }
+func (r *Reply) Err() error {
+	if r.Detached {
+		return nil
+	}
+	return r.err
+}

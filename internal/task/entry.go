@@ -21,7 +21,7 @@ func decodeEntry(data []byte) (storedEntry, error) {
 	return stored, err
 }
 
-func readEntry[Value Stall](u use, key Key) (value Value, data []byte, err error) {
+func readEntry[Value Stall | Claim](u use, key Key) (value Value, data []byte, err error) {
 	if data, err = u.get(key); data == nil {
 		return value, nil, err
 	}
@@ -36,7 +36,7 @@ func readEntry[Value Stall](u use, key Key) (value Value, data []byte, err error
 }
 
 // updateEntry is [Ledger.Update] for an entry, which then lasts for lifetime. The zero value is none.
-func updateEntry[Value Stall](ctx context.Context, l *Ledger, key Key, limit, lifetime time.Duration, change func(Value) Value) (none Value, err error) {
+func updateEntry[Value Stall | Claim](ctx context.Context, l *Ledger, key Key, limit, lifetime time.Duration, change func(Value) Value) (none Value, err error) {
 	u := l.begin(ctx, limit)
 	defer u.cancel()
 	for {

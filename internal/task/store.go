@@ -29,7 +29,7 @@ type Store interface {
 // ErrLock is wrapped by the error of a store that could not lock an item.
 var ErrLock = errors.New("could not lock")
 
-// Item is an encoded record, send, context alias, home or stall.
+// Item is an encoded record, send, context alias, home, stall or claim.
 type Item struct {
 	Value   []byte
 	Expires time.Time
@@ -47,10 +47,12 @@ const (
 	Homes Kind = "homes"
 	// Stalls say which runs have been given up for standing still.
 	Stalls Kind = "stalls"
+	// Claims say which sends have been made.
+	Claims Kind = "claims"
 )
 
 // Kinds lists them.
-func Kinds() []Kind { return []Kind{Records, Sends, Contexts, Homes, Stalls} }
+func Kinds() []Kind { return []Kind{Records, Sends, Contexts, Homes, Stalls, Claims} }
 
 // Key names an item.
 type Key struct {

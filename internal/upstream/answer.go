@@ -36,6 +36,10 @@ type Answer struct {
 	// Problem is why the response could not be read.
 	Problem error
 
+	// Status and Header are the response's, if there was one.
+	Status int
+	Header http.Header
+
 	Upstream string
 	// Strayed says that this upstream did not take the run, and knows nothing of it.
 	Strayed bool
@@ -123,7 +127,7 @@ func (s *collector) Write(p []byte) error {
 
 // answer reads what an attempt that has ended wrote.
 func (s *collector) answer(ctx context.Context, try *attempt.Attempt) *Answer {
-	answer := &Answer{memory: &s.response.Limits.Memory, Problem: s.problem, Upstream: try.Upstream()}
+	answer := &Answer{memory: &s.response.Limits.Memory, Problem: s.problem, Status: s.response.Status, Header: s.response.Header, Upstream: try.Upstream()}
 	status := cmp.Or(s.response.Status, try.Status(), http.StatusInternalServerError)
 	s.response.UpstreamStatus = try.UpstreamStatus(status)
 	switch _, isFault := try.Fault(); {

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/affinity"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/attempt"
@@ -39,6 +41,8 @@ type Client struct {
 	// IsBalanced says that lb_policy a2a may follow, and is to be told where each call belongs.
 	IsBalanced bool
 	OnGet      func()
+	// Through, if set, is for [attempt.Attempt].
+	Through caddyhttp.Handler
 	// Reveal, unless nil, makes a failed task of an answer to Get that hides its failure.
 	Reveal func(ctx context.Context, run Run, answer *Answer)
 }
@@ -63,6 +67,14 @@ func (c *Client) Get(ctx context.Context, run Run) *Answer {
 		c.Reveal(ctx, run, answer)
 	}
 	return answer
+}
+
+// GetAsAsked reads a run's task with as much history as the caller's send asks for.
+func (c *Client) GetAsAsked(ctx context.Context, run Run) *Answer {
+	if c.Call.TrimsHistory {
+		return c.find(ctx, run, max(c.Call.HistoryLength, 0))
+	}
+	return c.Get(ctx, run)
 }
 
 // Peek reads a run's task without its history.
@@ -165,7 +177,7 @@ func (c *Client) ask(ctx context.Context, run Run, own ownCall) *Answer {
 	request, call := own.request, c.Call
 	call.Operation, call.Guessed = own.operation, false
 	sink := c.newCollector(&call)
-	try := &attempt.Attempt{Header: http.Header{}, Own: &attempt.Own{Method: request.Method, URL: request.URL, Body: request.Body, SetCookies: run.SetCookies}}
+	try := &attempt.Attempt{Header: http.Header{}, Through: c.Through, Own: &attempt.Own{Method: request.Method, URL: request.URL, Body: request.Body, SetCookies: run.SetCookies}}
 	try.Run(ctx, c.Request, sink)
 
 	answer := sink.answer(ctx, try)

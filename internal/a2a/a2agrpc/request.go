@@ -57,7 +57,9 @@ func (r *requestReader) seekKey(p []byte) {
 	}
 }
 
-func (r *requestReader) Close() {
+func (r *requestReader) Close() { r.Stop() }
+
+func (r *requestReader) Stop() {
 	if r.seeker != nil {
 		r.seeker.close()
 	}

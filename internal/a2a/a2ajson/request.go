@@ -127,6 +127,8 @@ func (b Binding) ReadRequest(call a2a.Call, _ http.Header, _ *frame.Limits) a2a.
 
 var requestReaders = sync.Pool{New: func() any { return new(requestReader) }}
 
+func (*requestReader) Stop() {}
+
 func (r *requestReader) Close() { requestReaders.Put(r) }
 
 func (r *requestReader) Scan(p []byte) {
