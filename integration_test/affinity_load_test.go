@@ -19,7 +19,7 @@ func clusterCaddyfile(global, policy string) string {
 	return fmt.Sprintf("{\n%s\n}\nhttp://127.0.0.1:8080 {\nreverse_proxy 127.0.0.1:1 127.0.0.1:2 {\nlb_policy %s\n}\na2a_failure\n}\n", global, policy)
 }
 
-func storeOption(line string) string { return "a2a_failure {\n" + line + "\n}" }
+func storeBlock(line string) string { return "a2a_failure {\n" + line + "\n}" }
 
 func adaptCaddyfile(caddyfile string) ([]byte, error) {
 	provisioning.Lock()
@@ -38,22 +38,22 @@ func refusedWith(t *testing.T, message string, parts ...string) {
 func TestAffinityAndStoreMistakesAreRefusedWithTheirLineInProcess(t *testing.T) {
 	t.Parallel()
 	const url = "postgres://app:" + storePassword + "@127.0.0.1:1/tasks"
-	valid := storeOption("store postgres " + url)
+	valid := storeBlock("store postgres " + url)
 	for _, c := range []struct{ global, policy, line, want string }{
-		{storeOption("store postgres postgres://app:" + storePassword + "@127.0.0.1:port/tasks"), "a2a", "3", "URL"},
-		{storeOption("store postgres postgres://app:%zz" + storePassword + "@127.0.0.1/tasks"), "a2a", "3", "URL"},
-		{storeOption("store postgres " + url + "?sslmode=perhaps"), "a2a", "3", "URL"},
-		{storeOption("store postgres mysql://app:" + storePassword + "@127.0.0.1/tasks"), "a2a", "3", "URL"},
-		{storeOption("store postgres host=127.0.0.1 password=" + storePassword), "a2a", "3", "store postgres <url>"},
-		{storeOption("store postgres {env.DATABASE_URL}"), "a2a", "3", "{$NAME}"},
-		{storeOption("store postgres {$A2A_UNSET_VARIABLE}"), "a2a", "3", "store postgres <url>"},
-		{storeOption("store redis " + url), "a2a", "3", "the only driver is postgres"},
-		{storeOption("store " + url), "a2a", "3", "store postgres <url>"},
-		{storeOption("store " + url + " postgres"), "a2a", "3", "the only driver is postgres"},
-		{storeOption(url), "a2a", "3", "it takes store"},
-		{storeOption("store postgres {\n" + url + "\n}"), "a2a", "3", "store postgres <url>"},
-		{storeOption("store postgres " + url + " {\npassword " + storePassword + "\n}"), "a2a", "4", "takes no block"},
-		{storeOption("store postgres " + url + "\nstore postgres " + url), "a2a", "4", "only once"},
+		{storeBlock("store postgres postgres://app:" + storePassword + "@127.0.0.1:port/tasks"), "a2a", "3", "URL"},
+		{storeBlock("store postgres postgres://app:%zz" + storePassword + "@127.0.0.1/tasks"), "a2a", "3", "URL"},
+		{storeBlock("store postgres " + url + "?sslmode=perhaps"), "a2a", "3", "URL"},
+		{storeBlock("store postgres mysql://app:" + storePassword + "@127.0.0.1/tasks"), "a2a", "3", "URL"},
+		{storeBlock("store postgres host=127.0.0.1 password=" + storePassword), "a2a", "3", "store postgres <url>"},
+		{storeBlock("store postgres {env.DATABASE_URL}"), "a2a", "3", "{$NAME}"},
+		{storeBlock("store postgres {$A2A_UNSET_VARIABLE}"), "a2a", "3", "store postgres <url>"},
+		{storeBlock("store redis " + url), "a2a", "3", "the only driver is postgres"},
+		{storeBlock("store " + url), "a2a", "3", "store postgres <url>"},
+		{storeBlock("store " + url + " postgres"), "a2a", "3", "the only driver is postgres"},
+		{storeBlock(url), "a2a", "3", "it takes store"},
+		{storeBlock("store postgres {\n" + url + "\n}"), "a2a", "3", "store postgres <url>"},
+		{storeBlock("store postgres " + url + " {\npassword " + storePassword + "\n}"), "a2a", "4", "takes no block"},
+		{storeBlock("store postgres " + url + "\nstore postgres " + url), "a2a", "4", "only once"},
 		{"a2a_failure store postgres " + url, "a2a", "2", "takes only a { } block"},
 		{valid + "\n" + valid, "a2a", "5", "only once"},
 		{valid, "a2a roundrobin", "8", `"roundrobin" is no load balancing policy`},
@@ -80,7 +80,7 @@ func TestAffinityAndStoreHaveJSONTwins(t *testing.T) {
 		{"a2a cookie replica {\nfallback first\n}", `{"fallback":{"fallback":{"policy":"first"},"name":"replica","policy":"cookie"},"policy":"a2a"}`},
 		{"a2a weighted_round_robin 2 1", `{"fallback":{"policy":"weighted_round_robin","weights":[2,1]},"policy":"a2a"}`},
 	} {
-		adapted, err := adaptCaddyfile(clusterCaddyfile(storeOption("store postgres "+url), c[0]))
+		adapted, err := adaptCaddyfile(clusterCaddyfile(storeBlock("store postgres "+url), c[0]))
 		must(t, err)
 		config = string(adapted)
 		equal(t, "the app", gjson.Get(config, "apps.a2a_failure").Raw, `{"store":{"driver":"postgres","url":"`+url+`"}}`)

@@ -22,7 +22,7 @@ import (
 
 const (
 	firstRepeatPause, longestRepeatPause = 20 * time.Millisecond, time.Second
-	// repeatMisses is how often a task must not be found, since an agent's store may lag. The pauses between add up to over half a second.
+	// repeatMisses is how often a task must not be found, since an agent's store may lag, and a balancer choose by chance. The pauses between add up to over half a second.
 	repeatMisses = 6
 )
 
@@ -145,7 +145,7 @@ func (r *repeat) answerWithTask(held task.Claim) (isAnswered bool, err error) {
 		answer := client.GetAsAsked(c.ctx, target)
 		answer.Release()
 		switch isMissing := answer.Error != nil && answer.Error.NotFound || answer.HasTask() && r.isAnothers(&answer.Task); {
-		case isMissing && misses+1 < repeatMisses:
+		case (isMissing || answer.Strayed) && misses+1 < repeatMisses:
 			misses++
 		case isMissing && r.identity.IsKeyed:
 			return r.fail(observe.RepeatUnread, classify.InvalidRequest, a2a.TaskNotFound, http.StatusNotFound, "Task not found: the message has been sent before, and was not run again.")

@@ -61,7 +61,7 @@ func run(binary string) error {
 		errs = append(errs, b.outage(ctx))
 	}
 	if *only == "" || *only == "stores" {
-		errs = append(errs, stores(ctx))
+		errs = append(errs, b.stores(ctx))
 	}
 	return errors.Join(errs...)
 }

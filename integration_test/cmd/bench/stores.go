@@ -21,8 +21,8 @@ import (
 
 const ledgerName = "bench"
 
-// stores measures the stores with no Caddy. Both are in the temporary directory, and both sync each write.
-func stores(ctx context.Context) (err error) {
+// stores measures the stores, at first with no Caddy. Both are in the temporary directory, and both sync each write.
+func (b bench) stores(ctx context.Context) (err error) {
 	database, err := server.New(ctx)
 	if errors.Is(err, server.ErrNotInstalled) {
 		fmt.Printf("\nThe stores are not measured: %v\n", err)
@@ -35,7 +35,7 @@ func stores(ctx context.Context) (err error) {
 	if err := database.Start(ctx); err != nil {
 		return err
 	}
-	return errors.Join(updates(ctx, database), lookups(ctx, database))
+	return errors.Join(updates(ctx, database), b.firstSends(ctx, database.URL), lookups(ctx, database))
 }
 
 func ledgerOn(store records.Store) *records.Ledger {

@@ -35,6 +35,7 @@ const (
 	a2a_failure {
 		stall 1s
 		hidden_failures
+		deduplicate
 		retry 3 {
 			backoff 250ms 1s
 			recover
@@ -91,7 +92,7 @@ func run(binary string) error {
 	defer proxy.Stop()
 
 	d := demo{binary: binary, agent: legacy, network: network, table: tabwriter.NewWriter(os.Stdout, 0, 0, 4, ' ', 0), urls: [2]string{"http://" + network.Addr, proxy.URL}}
-	fmt.Printf("\nAn unchanged agent on a2a-go v0.3.15, behind `a2a_failure` with `recover`, `stall` and `hidden_failures`.\n\n")
+	fmt.Printf("\nAn unchanged agent on a2a-go v0.3.15, behind `a2a_failure` with `recover`, `stall`, `hidden_failures` and `deduplicate`.\n\n")
 	_, _ = fmt.Fprintf(d.table, "\tDIRECTLY\tTHROUGH CADDY\n")
 	errs := []error{
 		d.row(ctx, "The card points to", proxy.URL+"/rpc", d.cardURL),
@@ -102,6 +103,7 @@ func run(binary string) error {
 	}
 	errs = append(errs, d.row(ctx, "A polled task hits a rate limit", "completed, same task id, 2 runs", d.polling(rateLimitedOnce)))
 	errs = append(errs, d.row(ctx, "A task is stuck", "failed, budget-exhausted, 1 run", d.polling("stuck")))
+	errs = append(errs, d.row(ctx, "The caller times out, and sends again", "completed, 1 run", d.resend))
 	errs = append(errs, d.row(ctx, "The stream is cut midway", "completed, \"one two final\", 1 run", d.cutStream))
 	errs = append(errs, d.row(ctx, "caddy a2a-failure check", "passes", d.check))
 	return errors.Join(append(errs, d.table.Flush())...)
@@ -148,6 +150,23 @@ func (demo) declared(ctx context.Context, url string) (string, error) {
 func (d demo) outcome(ctx context.Context, url, script string) (string, error) {
 	messageID := rand.Text()
 	result, err := send(ctx, url, messageID, script)
+	if err != nil {
+		return "", err
+	}
+	return d.withRuns(ctx, messageID, describe(result))
+}
+
+// resend gives up on a slow send, and makes it again.
+func (d demo) resend(ctx context.Context, url string) (string, error) {
+	const patience = 300 * time.Millisecond
+	messageID := rand.Text()
+	impatient, giveUp := context.WithTimeout(ctx, patience)
+	defer giveUp()
+	if _, err := send(impatient, url, messageID, "held ok"); !errors.Is(err, context.DeadlineExceeded) {
+		return "", errors.Join(errors.New("the first send did not time out"), err)
+	}
+	time.AfterFunc(patience, func() { _ = d.agent.Release(ctx, messageID) }) // Otherwise the second times out too.
+	result, err := send(ctx, url, messageID, "held ok")
 	if err != nil {
 		return "", err
 	}

@@ -23,3 +23,15 @@ func TestAStallIsWrittenAsItsSampleAndExpires(t *testing.T) {
 		}
 	})
 }
+
+func TestAClaimIsWrittenAsItsSample(t *testing.T) {
+	scenario(t, "", func(t *testing.T, f *fixture) {
+		want := task.Claim{Owner: "OWNER", Message: "m", Route: "r", State: task.NamedTask, TaskID: "t", Upstream: "agent:9999", HasFailed: true}
+		_, writeErr := f.UpdateClaim(t.Context(), id, time.Second, time.Hour, func(task.Claim) task.Claim { return want })
+		stored, _ := f.Store.Get(t.Context(), task.KeyOf(f.Name, task.Claims, id))
+		got, err := f.UpdateClaim(t.Context(), id, time.Second, time.Hour, func(claim task.Claim) task.Claim { return claim })
+		if got != want || writeErr != nil || err != nil || string(stored) != sample(t, "claim-v2.json") {
+			t.Errorf("got %+v, %v and %v, from %s", got, writeErr, err, stored)
+		}
+	})
+}

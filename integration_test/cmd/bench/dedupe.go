@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/a2a-failure/caddy-a2a-failure/integration_test/internal/caddy"
+)
+
+// firstSends measures what deduplicate adds to a send that is no repeat. The two proxies take turns, one call at a time.
+func (b bench) firstSends(ctx context.Context, databaseURL string) error {
+	const sends = 1000
+	fmt.Printf("\n%-30s %12s %12s %12s %12s\n", "a first send, deduplicate", "bare p50", "with it", "added", "added p99")
+	for _, store := range []struct{ name, option string }{{"files", ""}, {"PostgreSQL", "{\na2a_failure {\nstore postgres " + databaseURL + "\n}\n}\n"}} {
+		var proxies [2]*caddy.Process
+		var times [2][]float64
+		for i, caddyfile := range []string{b.site(classes), store.option + b.site(withOption("deduplicate"))} {
+			proxy, err := caddy.Start(ctx, b.binary, caddyfile)
+			if err != nil {
+				return err
+			}
+			defer proxy.Stop()
+			proxies[i] = proxy
+		}
+		for i := range 2 * sends {
+			start := time.Now()
+			if err := sendNew(ctx, proxies[i%2].URL+"/small"); err != nil {
+				return err
+			}
+			times[i%2] = append(times[i%2], time.Since(start).Seconds()*1e3)
+		}
+		bare, with := slices.Sorted(slices.Values(times[0])), slices.Sorted(slices.Values(times[1]))
+		const p50, p99 = sends / 2, sends * 99 / 100
+		fmt.Printf("%-30s %9.2f ms %9.2f ms %9.2f ms %9.2f ms\n", store.name, bare[p50], with[p50], with[p50]-bare[p50], with[p99]-bare[p99])
+	}
+	return nil
+}
+
+func sendNew(ctx context.Context, url string) error {
+	body := `{"jsonrpc":"2.0","id":1,"method":"SendMessage","params":{"message":` + strings.Replace(userTurn, `"messageId":"`, `"messageId":"`+rand.Text(), 1) + `}}`
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
+	if err != nil {
+		return err
+	}
+	response, err := httpClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if _, err = io.Copy(io.Discard, response.Body); err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s", url, response.Status)
+	}
+	return err
+}
