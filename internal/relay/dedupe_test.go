@@ -284,3 +284,12 @@ func TestOnlySoManySendsGoOnWithoutTheirCallers(t *testing.T) {
 		time.Sleep(slowTime)
 	})
 }
+
+func TestAStreamedRepeatOfAContinuingSendEndsWhenItsTaskWaits(t *testing.T) {
+	withSlowAgent(t, "", dedupeOn, func(t *testing.T, r *storageRig) {
+		message := keyed + `"taskId":"` + sceneTask + `",`
+		r.requireHeard(r.call(methodBlocking, message), "TASK_STATE_INPUT_REQUIRED")
+		r.requireHeard(r.call(methodStream, message), "TASK_STATE_INPUT_REQUIRED")
+		r.requireRuns(1)
+	}, "TASK_STATE_INPUT_REQUIRED")
+}

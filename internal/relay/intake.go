@@ -191,6 +191,9 @@ func (in *intake) close() {
 
 // recognize brings the call up to date with the body so far, and reports whether it is known to be A2A.
 func (c *call) recognize() bool {
+	if c.through != nil {
+		return true // A repeat's body is whole, and it has since changed the call.
+	}
 	known, recognition := c.intake.current()
 	if recognition != a2a.Recognised {
 		return c.a2a.Operation != ""
