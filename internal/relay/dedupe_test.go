@@ -293,3 +293,20 @@ func TestAStreamedRepeatOfAContinuingSendEndsWhenItsTaskWaits(t *testing.T) {
 		r.requireRuns(1)
 	}, "TASK_STATE_INPUT_REQUIRED")
 }
+
+func TestAContinuingStreamThatAsksAgainAtOnceNamesItsTask(t *testing.T) {
+	const envelope = `{"jsonrpc":"2.0","id":1,"result":%s}`
+	waiting := taskOf(sceneTask, "INPUT_REQUIRED", said("Which?"))
+	asTask := streams(sse(fmt.Sprintf(envelope, `{"task":`+waiting+`}`)))
+	asUpdate := streams(sse(fmt.Sprintf(envelope, `{"statusUpdate":{"taskId":"`+sceneTask+`","contextId":"c",`+status("INPUT_REQUIRED", said("Which?"))+`}}`)))
+	for name, answer := range map[string]execution{"a task": asTask, "an update": asUpdate, "an update and a cut": thenCut(asUpdate)} {
+		withSlowAgent(t, name, dedupeOn, func(t *testing.T, r *storageRig) {
+			message := keyed + `"taskId":"` + sceneTask + `",`
+			r.callThrough(caddyhttp.HandlerFunc(answer), methodStream, message)
+			get := caddyhttp.HandlerFunc(responds(http.StatusOK, "", fmt.Sprintf(envelope, waiting)))
+			for _, method := range sendMethods {
+				r.requireHeard(r.callThrough(get, method, message), "TASK_STATE_INPUT_REQUIRED", "Which?")
+			}
+		})
+	}
+}

@@ -69,11 +69,23 @@ func (f *firstSend) observe(run *run, event *a2a.Event) {
 		if f.keepReply(run, event); !run.response.IsStream() && event.Kind != frame.Part {
 			f.finishReply()
 		}
-	// A continued task's first event may show it as it was before this send.
-	case t.id == "" && event.TaskID == "", t.stated == a2a.Interrupted && !t.progress.Done() && run.response.IsStream():
+	case t.id == "" && event.TaskID == "", f.mayBeEarlierState(run, event):
 	case a2a.Storable(taskID) != "":
 		f.name(run, event, taskID, hasFailed)
 	}
+}
+
+// mayBeEarlierState reports whether a stream has only shown a continued task as it was before this send. An update is news.
+func (f *firstSend) mayBeEarlierState(run *run, event *a2a.Event) bool {
+	c := f.call
+	if c.task.stated != a2a.Interrupted || c.task.progress.Done() || !run.response.IsStream() {
+		return false
+	}
+	if event.Kind != frame.Whole || event.Progress != a2a.Interrupted {
+		return true
+	}
+	content, err := c.a2a.Dialect.ReadContent(&run.response, event.Bytes)
+	return err != nil || content.Kind != a2a.StatusContent
 }
 
 func (f *firstSend) name(run *run, event *a2a.Event, taskID string, hasFailed bool) {
@@ -110,11 +122,14 @@ func (f *firstSend) finishReply() {
 
 // finish is for the last attempt, if no event has settled the claim.
 func (f *firstSend) finish(run *run) {
-	status := cmp.Or(run.response.Status, run.attempt.Status())
+	status, taskID := cmp.Or(run.response.Status, run.attempt.Status()), a2a.Storable(f.call.publicTaskID())
 	switch {
 	case f.isSettled():
 	case f.hasReplied && run.ending == complete:
 		f.finishReply()
+	case taskID != "" && run.ending == complete:
+		upstream := run.location().Upstream
+		f.tell(func() { f.claim.NamedTask(f.call.ctx, taskID, upstream, false) })
 	default:
 		// A later handler may have refused it, as authentication does.
 		isRefused := status >= http.StatusMultipleChoices && status < attempt.StatusCallerLeft
