@@ -310,3 +310,25 @@ func TestAContinuingStreamThatAsksAgainAtOnceNamesItsTask(t *testing.T) {
 		})
 	}
 }
+
+func TestAnExitEndsEveryRepeatThatAwaitsARecovery(t *testing.T) {
+	c := config.Config{Deduplicate: new(config.Deduplicate), Retry: slowBackoff.Retry}
+	for _, method := range []string{methodBlocking, methodStream} {
+		withSlowAgent(t, method, c, func(t *testing.T, r *storageRig) {
+			exiting, around := make(chan struct{}), newSurroundings(t, &r.storage, zap.NewNop())
+			around.Exiting = exiting
+			r.relay = newRelayIn(t, c, around)
+			r.call(methodSend, keyed)
+			time.Sleep(slowTime)
+			ctx, leave := context.WithTimeout(t.Context(), time.Hour)
+			defer leave()
+			time.AfterFunc(time.Second, func() { close(exiting) })
+			began, last := time.Now(), heard{}
+			callRPC(ctx, r.relay, r.serve(0), method, keyed, func(h heard) { last = h })
+			if took := time.Since(began); took > 5*time.Second || last.errorCode == 0 {
+				t.Errorf("after %s, it ended with %s", took, last.text)
+			}
+			r.requireRuns(1)
+		}, stateFailed)
+	}
+}

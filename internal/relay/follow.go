@@ -125,6 +125,13 @@ func (f *follower) Fetch(ctx context.Context) (answer *upstream.Answer, isAwaite
 	if f.run.response.Fetched = answer.Failed; answer.IsPatched {
 		f.run.ownVerdict = answer.Failed
 	}
+	if f.isRepeat && answer.Task.State == a2a.Working {
+		select {
+		case <-c.relay.exiting:
+			return answer, false, resume.ErrExiting // It may await a new run, which this process will not start.
+		default:
+		}
+	}
 	return answer, isAwaited || c.relay.outwaitsSilence && answer.Task.State == a2a.Working, err
 }
 

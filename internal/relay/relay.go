@@ -136,7 +136,7 @@ func New(c *config.Config, around Surroundings) (*Relay, error) {
 		rl.cards.Patcher.Idempotency = true
 		rl.forRepeats = &Relay{
 			classifier: rl.classifier, observer: observer, memory: rl.memory, maxBuffer: rl.maxBuffer, deadline: rl.deadline, resuming: rl.resuming,
-			patience: cmp.Or(rl.patience, plainPatience), outwaitsSilence: true,
+			patience: cmp.Or(rl.patience, plainPatience), outwaitsSilence: true, exiting: rl.exiting,
 		}
 	}
 	if rl.outwaitsSilence = c.Stall != 0; c.Stall != 0 {
