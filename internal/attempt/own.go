@@ -6,6 +6,9 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
 )
@@ -64,6 +67,19 @@ func (rq *Request) Copy() (own Own, ok bool) {
 
 // URL returns that of an isolated request, as it reached us.
 func (rq *Request) URL() url.URL { return rq.original.url }
+
+// Address returns what tells the agent of an isolated request from others, besides its URL: the host name, and what
+// earlier handlers took from the start of the path. It has no port, in which replicas may differ.
+func (rq *Request) Address() string {
+	o, mount := rq.original, ""
+	if first, ok := o.request.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request); ok {
+		mount = first.URL.Path
+		for path := o.url.Path; mount != "" && path != "" && mount[len(mount)-1] == path[len(path)-1]; {
+			mount, path = mount[:len(mount)-1], path[:len(path)-1]
+		}
+	}
+	return strings.ToLower((&url.URL{Host: o.request.Host}).Hostname()) + mount
+}
 
 // Header returns that of an isolated request, as it reached us. It must not be changed.
 func (rq *Request) Header() http.Header { return rq.original.request.Header }

@@ -39,10 +39,10 @@ func Keyed(call *a2a.Call, user string) (identity Identity, ok bool) {
 // CanIdentify reports whether a send that has no key can be told from others.
 func CanIdentify(call *a2a.Call) bool { return len(call.MessageID) >= minMessageID && !call.Ambiguous }
 
-// Unkeyed returns the identity of such a send, from the digest of its credentials and its message as JSON.
-func Unkeyed(credentials, message string) (Identity, error) {
+// Unkeyed returns the identity of such a send, from where it was sent, the digest of its credentials, and its message as JSON.
+func Unkeyed(address, credentials, message string) (Identity, error) {
 	sum, err := canonicalDigest(message)
-	return Identity{id: task.Digest(fmt.Sprintf("message %s %x", credentials, sum))}, err
+	return Identity{id: task.Digest(fmt.Sprintf("message %q %s %x", address, credentials, sum))}, err
 }
 
 // Conflicts reports whether a claim is that of another message with the same key.

@@ -69,7 +69,7 @@ func identify(c *call) (identity dedupe.Identity, refusal func(*call) a2a.Event,
 	defer limits.Memory.Release()
 	message, err := call.Dialect.MessageJSON(call, request.Body, request.Header, limits)
 	if err == nil {
-		identity, err = dedupe.Unkeyed(c.client().Credentials(), message)
+		identity, err = dedupe.Unkeyed(c.request.Address(), c.client().Credentials(), message)
 	}
 	return identity, nil, err == nil
 }

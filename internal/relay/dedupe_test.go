@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -331,4 +332,29 @@ func TestAnExitEndsEveryRepeatThatAwaitsARecovery(t *testing.T) {
 			r.requireRuns(1)
 		}, stateFailed)
 	}
+}
+
+func TestOneMessageToSeveralAgentsReachesEach(t *testing.T) {
+	withSlowAgent(t, "", dedupeOn, func(t *testing.T, r *storageRig) {
+		var sends atomic.Int64
+		next := counting(&sends, responds(http.StatusOK, "", `{"message":`+said("Hello")+`}`))
+		for _, c := range []struct {
+			host, stripped, path string
+			sends                int64
+		}{
+			{"a.test", "", "/message:send", 1}, {"b.test", "", "/message:send", 2}, {"A.test:8443", "", "/message:stream", 2},
+			{"a.test", "/one", "/message:send", 3}, {"a.test", "/two", "/message:send", 4}, {"a.test", "/two", "/message:stream", 4},
+		} {
+			w, body := httptest.NewRecorder(), strings.NewReader(`{"message":{"messageId":"`+longID+`","role":"ROLE_USER","parts":[{"text":"go"}]}}`)
+			ctx, end := context.WithCancel(t.Context())
+			request := httptest.NewRequestWithContext(ctx, http.MethodPost, c.stripped+c.path, body)
+			request.Host = c.host
+			request = caddyhttp.PrepareRequest(request, caddy.NewReplacer(), w, new(caddyhttp.Server))
+			request.URL.Path, request.RequestURI = c.path, c.path // as handle_path does
+			if err := r.relay.ServeHTTP(w, request, next); err != nil || sends.Load() != c.sends {
+				t.Errorf("after %v, there were %d sends: %v", c, sends.Load(), err)
+			}
+			end()
+		}
+	})
 }
