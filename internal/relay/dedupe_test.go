@@ -73,9 +73,10 @@ func (r *storageRig) requireHeard(got heard, state string, parts ...string) {
 // leaveAfter makes a call whose caller gives up.
 func (r *storageRig) leaveAfter(patience time.Duration, method, message string) {
 	ctx, leave := context.WithTimeout(r.t.Context(), patience)
+	relay := r.relay
 	go func() {
 		defer leave()
-		callRPC(ctx, r.relay, r.serve(0), method, message, func(heard) {})
+		callRPC(ctx, relay, r.serve(0), method, message, func(heard) {})
 	}()
 	time.Sleep(patience + time.Second)
 }
