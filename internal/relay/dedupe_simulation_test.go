@@ -43,6 +43,8 @@ func TestNoKeyedSendRunsTwiceThroughARepeatInASimulation(t *testing.T) {
 						}
 						answered += min(j.answers/2, 1)
 					}
+					c.mu.Lock()
+					defer c.mu.Unlock()
 					deaths, faults = deaths+c.deaths, faults+c.faults
 				})
 			})
