@@ -114,6 +114,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 //		stall         <duration>
 //		hidden_failures
 //		deduplicate   [<window>]
+//		redact        [all]
 //		rule <class> {
 //			state  completed|failed
 //			text   <regexp>

@@ -44,6 +44,12 @@ func directiveOptions(c *config.Config) []option {
 			c.Deduplicate = new(config.Deduplicate)
 			return setDurations(&c.Deduplicate.Window)(args)
 		}},
+		{syntax: "redact [all]", set: func(args []string) error {
+			if c.Redact = (&config.Redact{All: len(args) > 0}); c.Redact.All && args[0] != "all" {
+				return badValue(args[0], "`all`, or nothing")
+			}
+			return nil
+		}},
 		{syntax: "rule <class>", repeatable: true, open: func(args []string) ([]option, error) {
 			c.Rules = append(c.Rules, config.Rule{Class: args[0]})
 			return ruleOptions(&c.Rules[len(c.Rules)-1], len(c.Rules)), checkClass(args[0])

@@ -93,6 +93,9 @@ type Config struct {
 	// extension; `{}` uses the defaults. It needs a store. If omitted, each send runs.
 	Deduplicate *Deduplicate `json:"deduplicate,omitempty"`
 
+	// Takes the agent's words out of its failures; `{}` uses the defaults. If omitted, they are kept.
+	Redact *Redact `json:"redact,omitempty"`
+
 	// Enables retries of transient failures; `{}` uses the defaults. If omitted,
 	// nothing is retried.
 	Retry *Retry `json:"retry,omitempty"`

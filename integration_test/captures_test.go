@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/tidwall/gjson"
 )
 
 var capturesDirectory = flag.String("captures", "testdata/captures", "where the recorded exchanges are")
@@ -123,9 +125,8 @@ func (m *wireMessage) classes(isError bool) (found []string) {
 }
 
 func (m *wireMessage) errorClass() string {
-	var data map[string]string
-	if json.Unmarshal(m.Data, &data) == nil && data != nil {
-		return data[classKey]
+	if data := gjson.ParseBytes(m.Data); data.IsObject() {
+		return data.Map()[classKey].Str
 	}
 	for _, list := range []json.RawMessage{m.Data, m.Details} {
 		var details []struct{ Metadata map[string]string }

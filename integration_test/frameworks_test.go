@@ -30,6 +30,7 @@ func TestFrameworks(t *testing.T) {
 	t.Run("classes", func(t *testing.T) { testFrameworkClasses(t, agents) })
 	t.Run("hidden failures", func(t *testing.T) { testHiddenFailures(t, agents) })
 	t.Run("stalled polls", func(t *testing.T) { testStalledPolls(t, agents) })
+	t.Run("redact", func(t *testing.T) { testRedactedFailures(t, agents) })
 	t.Run("recovery", func(t *testing.T) { testFrameworkRecovery(t, agents) })
 	t.Run("memory", func(t *testing.T) { testRecoveryOfAnAgentWithMemory(t, agents) })
 	t.Run("idempotent recovery", func(t *testing.T) { testIdempotentRecovery(t, agents) })

@@ -48,6 +48,10 @@ type Dialect interface {
 	Retarget(call *Call, request OwnRequest, header http.Header, changes Retargeting) (OwnRequest, error)
 	// Patch returns a task or a status event, as its decoder returned it, in another state. No trace is left of a failure of the agent's.
 	Patch(response *Response, message []byte, patch Patch) ([]byte, error)
+	// Redact takes the words of its failures out of a whole event, and gives each failed status its class.
+	Redact(response *Response, event *Event, redactions Redactions) error
+	// MayHideFailure reports whether some bytes that could not be read may be, or be part of, a failure.
+	MayHideFailure(unread []byte) bool
 	// EmptyTask returns the response to a get of a task that has only its ids, and is working.
 	EmptyTask(call *Call, taskID, contextID string) []byte
 

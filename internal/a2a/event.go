@@ -1,6 +1,10 @@
 package a2a
 
-import "github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+import (
+	"net/http"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+)
 
 // Event is one message of a response, or a stretch of a large one, and what it says.
 type Event struct {
@@ -17,6 +21,10 @@ type Event struct {
 	// NotFinal says that the event's state is an end, but that it says that the stream goes on.
 	NotFinal bool
 	Failures []Failure
+	// IsFailing says that a message which flows, or has a problem, has shown itself to be a failure.
+	IsFailing bool
+	// Trailers hold the failure, if it is a gRPC status.
+	Trailers http.Header
 	// FaultStatus, unless zero, says that the event has no bytes and stands for an
 	// error of the proxy's own: its one failure, under this HTTP status.
 	FaultStatus int

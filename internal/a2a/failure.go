@@ -36,6 +36,8 @@ type Failure struct {
 	Answer ErrorKind
 	// IsHidden says that the agent gave it as an answer, and HasData that this had more than text.
 	IsHidden, HasData bool
+	// FromOutput says that the text of that answer gave the class.
+	FromOutput bool
 	// isBare says that the agent's own server has reported it, and that nothing has given it a cause.
 	isBare bool
 	// NoPlace says that the class or the extension's URI was left out; see [ErrNoPlace].

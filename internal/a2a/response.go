@@ -25,6 +25,8 @@ type Response struct {
 	Idempotent bool
 	// WatchOutput asks for Event.Output, which costs a look at the history.
 	WatchOutput bool
+	// Redacts asks for Event.IsFailing even where that costs more, and for a malformed document to be held too.
+	Redacts bool
 	// WatchContext asks for Event.ContextID.
 	WatchContext bool
 	// PublicID, unless empty, replaces every task id in the response, except in a list of tasks.

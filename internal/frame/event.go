@@ -28,3 +28,13 @@ func Event(json string) []byte { return []byte("data: " + OneLine(json) + "\n\n"
 
 // OneLine replaces the line breaks in JSON, where they are only ever white space. Some clients cannot join data lines.
 var OneLine = strings.NewReplacer("\n", " ", "\r", " ").Replace
+
+// WithData returns a whole server-sent event with other data. It keeps its name and id, and loses its comments.
+func WithData(event []byte, data string) (changed []byte) {
+	for line := range bytes.FieldsFuncSeq(event, func(c rune) bool { return c == '\n' || c == '\r' }) {
+		if bytes.HasPrefix(line, []byte("event:")) || bytes.HasPrefix(line, []byte("id:")) {
+			changed = append(append(changed, line...), '\n')
+		}
+	}
+	return append(changed, Event(data)...)
+}

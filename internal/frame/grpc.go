@@ -17,6 +17,9 @@ const (
 // GRPCStatus is the trailer that ends a gRPC response. In an error with no body it is a header.
 const GRPCStatus = "Grpc-Status"
 
+// GRPCStatusHeaders are all that hold a call's status.
+var GRPCStatusHeaders = []string{GRPCStatus, "Grpc-Message", "Grpc-Status-Details-Bin"}
+
 // GRPCFramer frames gRPC messages. An edit changes the length that precedes a
 // message, so a message is either buffered whole or not read.
 type GRPCFramer struct {

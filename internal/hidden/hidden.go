@@ -53,7 +53,7 @@ func (o *Output) Failure() *a2a.Failure {
 	if !ok {
 		return nil
 	}
-	return &a2a.Failure{Verdict: verdict, Text: text, IsHidden: true, HasData: o.hasData}
+	return &a2a.Failure{Verdict: verdict, Text: text, IsHidden: true, HasData: o.hasData, FromOutput: verdict.Source == classify.SourceRule || o.isError()}
 }
 
 // Error returns the one that a reply with this output is, or nil.

@@ -1,8 +1,6 @@
 package observe
 
 import (
-	"regexp"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -10,6 +8,7 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/redact"
 )
 
 // SampleUnclassified makes o log, at most once a minute, the text of a failure that no rule knew.
@@ -26,38 +25,15 @@ func (c *Call) sample(s summary, failure *a2a.Failure) {
 	// A failure with no text gives nothing to write a rule from.
 	if o := c.observer; o.samples != nil && failure.Text != "" && isUnclassified(failure) {
 		o.samples.Do(func() {
-			o.logger.Info("no rule knew a failure", append(failureFields(s, failure), zap.String("text", redact(failure.Text)))...)
+			o.logger.Info("no rule knew a failure", append(failureFields(s, failure), zap.String("text", masked(failure.Text)))...)
 		})
 	}
 }
 
-// secrets are the parts of a text that may be a credential or identify someone. $1 is kept.
-var secrets = []*regexp.Regexp{
-	regexp.MustCompile(`(?i)\b([a-z][a-z0-9+.-]*://)[^\s"'<>\\]+`),
-	regexp.MustCompile(`(?i)\b((?:bearer|basic) +)[\w.~+/=-]{8,}`),
-	regexp.MustCompile(`(?i)((?:key|token|secret|password|passwd|pwd|cookie|signature)\\*["']?\s*[:=]\s*\\*["']?)[^\s"',;&\\]+`),
-	regexp.MustCompile(`()[\w.+-]+@[\w-]+(?:\.[\w-]+)+`),
-	regexp.MustCompile(`()\b\d(?:[ .-]?\d){6,}\b|\b(?:\d{1,3}\.){3}\d{1,3}\b`),
+// Redacted logs what a caller's reference stands for.
+func (o *Observer) Redacted(reference string, failure *a2a.Failure) {
+	o.logger.Info("redacted a failure", zap.String("reference", reference), zap.String("task_id", shorten(failure.TaskID)),
+		zap.String("class", string(failure.Class)), zap.String("source", string(failure.Source)), zap.String("rule", failure.Rule), zap.String("text", masked(failure.Text)))
 }
 
-// longWord may be a key or an id, if it has a digit. An exception's long name has none.
-var longWord = regexp.MustCompile(`[\w+/=-]{16,}`)
-
-const mask = "[redacted]"
-
-// redact masks what has the form of a secret, and shortens the text. It cannot tell a prompt's prose from an error's.
-func redact(text string) string {
-	// The margin keeps a secret whole that the final cut would split.
-	if edge := 4 * maxLoggedText; len(text) > 2*edge {
-		text = text[:edge] + " " + text[len(text)-edge:]
-	}
-	for _, pattern := range secrets {
-		text = pattern.ReplaceAllString(text, "${1}"+mask)
-	}
-	return shorten(longWord.ReplaceAllStringFunc(text, func(word string) string {
-		if strings.ContainsAny(word, "0123456789") {
-			return mask
-		}
-		return word
-	}))
-}
+func masked(text string) string { return shorten(redact.Mask(redact.Clip(text, 4*maxLoggedText))) }

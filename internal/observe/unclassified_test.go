@@ -23,11 +23,11 @@ func TestRedact(t *testing.T) {
 		"postgres://u:p@db/x?y=1 refused ada@example.com, 10.0.0.7": "postgres://[redacted] refused [redacted], [redacted]",
 		"card 4111 1111 1111 1111 declined":                         "card [redacted] declined",
 	} {
-		if got := redact(text); got != want {
+		if got := masked(text); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
-	if got := redact(strings.Repeat("ab ", 83) + "sk-abc123DEF456ghi789 " + strings.Repeat("ab ", 9000)); len(got) > 520 || strings.Contains(got, "sk-") {
+	if got := masked(strings.Repeat("ab ", 83) + "sk-abc123DEF456ghi789 " + strings.Repeat("ab ", 9000)); len(got) > 520 || strings.Contains(got, "sk-") {
 		t.Errorf("a long text became %s", got)
 	}
 }

@@ -192,3 +192,14 @@ func (m Message) WithoutFirst(number protowire.Number, count int) Message {
 	}
 	return out
 }
+
+// Only returns a copy of m that has none but these fields.
+func (m Message) Only(numbers ...protowire.Number) Message {
+	out := Message{}
+	for f := range m.Fields {
+		if slices.Contains(numbers, f.Number) {
+			out = append(out, f.raw...)
+		}
+	}
+	return out
+}

@@ -85,7 +85,12 @@ func (c *call) serve(run *run) error {
 		// events runs the later handlers. It reads their response into events, with a
 		// class on each failure, and ends with an error of our own if they break off.
 		for event := range run.events {
-			if next = followInstead; !run.reveal(event) {
+			switch {
+			case run.reveal(event):
+				next = followInstead
+			case !run.redact(event):
+				continue
+			default:
 				run.note(event)
 				next = c.decide(run, event)
 			}
@@ -314,7 +319,7 @@ func (c *call) client() *upstream.Client {
 	}
 	if c.through != nil {
 		client.Through, client.IsBalanced = c.through, false
-	} else if rl.reveals() {
+	} else if rl.reveals() || rl.redactor != nil {
 		client.Reveal = revealer{c, client}.revealInAnswer
 	}
 	return client

@@ -101,7 +101,7 @@ func (c *call) open(w http.ResponseWriter, r *http.Request, detected a2a.Call) b
 	if mayRetry && mayRecover {
 		c.recovery = &underRecovery{call: c}
 	}
-	if c.recovery != nil || rl.reveals() || mayBeRepeat {
+	if c.recovery != nil || rl.reveals() || rl.redactor != nil || mayBeRepeat {
 		in.acceptEncoding = nil // An answer may have to be read and patched, so it is never passed on in gzip.
 	}
 	return recognition != a2a.NotA2A
@@ -234,7 +234,7 @@ func (in *intake) finishUpload(run *run) {
 func (in *intake) headerWith(own http.Header) http.Header {
 	header := in.outerHeader.Clone()
 	maps.Copy(header, own)
-	httpmsg.Delete(header, frame.GRPCStatus, "Grpc-Message", "Grpc-Status-Details-Bin")
+	httpmsg.Delete(header, frame.GRPCStatusHeaders...)
 	return header
 }
 

@@ -21,7 +21,9 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/hidden"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recent"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/redact"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/resume"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stall"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
@@ -50,6 +52,8 @@ type Relay struct {
 	// stall and hidden are nil without their options.
 	stall  *stall.Watcher
 	hidden *hidden.Judge
+	// redactor is nil without redact, and in a dry run.
+	redactor *redact.Redactor
 	// deduper is nil without deduplicate. forRepeats goes with it, and only follows tasks.
 	deduper    *dedupe.Deduper
 	forRepeats *Relay
@@ -67,10 +71,11 @@ type Relay struct {
 
 // Lasting is the state of a directive that outlives a reload. The zero value is ready.
 type Lasting struct {
-	gate      recovery.Gate
-	heldBytes atomic.Int64
-	stalls    stall.Clock
-	sends     dedupe.Lasting
+	gate       recovery.Gate
+	heldBytes  atomic.Int64
+	references recent.Table[struct{}]
+	stalls     stall.Clock
+	sends      dedupe.Lasting
 }
 
 // Surroundings is what a directive has besides its configuration.
@@ -130,6 +135,9 @@ func New(c *config.Config, around Surroundings) (*Relay, error) {
 	}
 	if err := rl.openLedger(c, around); err != nil {
 		return nil, err
+	}
+	if c.Redact != nil && !c.DryRun {
+		rl.redactor = &redact.Redactor{All: c.Redact.All, Logged: &around.Lasting.references, Log: observer.Redacted}
 	}
 	if c.Deduplicate != nil {
 		rl.deduper = &dedupe.Deduper{Window: c.Deduplicate.WindowTime(), Ledger: rl.ledger, Memory: rl.memory, Lasting: &around.Lasting.sends}

@@ -126,7 +126,7 @@ func (r *retrier) factsOf(run *run, event *a2a.Event, failure *a2a.Failure) reco
 	facts := c.relay.failureOf(failure)
 	facts.Work, facts.Obstacle, facts.TaskIsGone = run.work(c.responseCommitted()), r.obstacle(), run.taskIsGone
 	isStarved := run.response.Limits.Memory.Refused() || run.held.memory.Refused()
-	switch isFlowing := event.Kind != frame.Whole; {
+	switch isFlowing := event.Kind != frame.Whole || run.isUnheld; {
 	case c.callerLeft():
 		facts.Obstacle = retry.CallerLeft
 	case isStarved && (isFlowing || facts.Work == retry.DeliveredWork):
@@ -220,7 +220,7 @@ func inspect(ctx context.Context, client *upstream.Client, target upstream.Run, 
 		return recovery.Inspection{Work: retry.UnknownWork, RetryAfter: answer.RetryAfter()}
 	case !answer.HasTask(), answer.Trimmed:
 		return recovery.Inspection{Work: retry.UnsentWork}
-	case task.ShowsToolCall(), !answer.Failed.OutputIsWords() && (task.HasArtifacts() || anyMessage && task.HasAgentMessages()):
+	case answer.ShowsToolCall(), !answer.Failed.OutputIsWords() && (task.HasArtifacts() || anyMessage && task.HasAgentMessages()):
 		return recovery.Inspection{Work: retry.UnsentWork, IsContinued: task.IsContinued()}
 	default:
 		return recovery.Inspection{Work: retry.NoWork, IsContinued: task.IsContinued()}

@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 
+	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/upstream"
@@ -39,6 +40,12 @@ func (v revealer) revealInAnswer(ctx context.Context, run upstream.Run, answer *
 	}
 	if v.call.relay.hidden != nil {
 		v.revealHidden(answer)
+	}
+	if redactor := v.call.relay.redactor; redactor != nil && answer.Task.State == a2a.Failed {
+		if answer.Failed == nil { // Its status has a shape that could not be classified.
+			answer.Failed = new(answer.Response.Classify(classify.Evidence{}))
+		}
+		answer.Redact(redactor.For(&v.client.Call, run.TaskID, answer.Failed))
 	}
 }
 

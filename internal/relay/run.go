@@ -51,6 +51,10 @@ type run struct {
 	// yield is the body of the loop over events. It is called under the request's lock.
 	yield func(*a2a.Event) bool
 
+	flow flow
+	// isUnheld says that redact has put an error in place of an answer that it could not hold.
+	isUnheld bool
+
 	held held
 	// timer ends a hold, the wait for a document's first byte, or a dropped attempt.
 	timer *time.Timer
@@ -118,7 +122,8 @@ func (c *call) newRunOf(number int) *run {
 	switch {
 	case c.reply.Committed():
 		r.attempt.Header = http.Header{} // What has been sent is not this attempt's.
-	case !c.mayRepeat():
+	// Under redact, an error of ours may end a gRPC response before the handlers add the agent's trailers.
+	case !c.mayRepeat() && (c.relay.redactor == nil || c.intake.call.Dialect.Expects(&c.a2a) != frame.GRPC):
 		r.attempt.Header = c.intake.outerHeader
 	default:
 		r.attempt.Header = c.intake.outerHeader.Clone() // An attempt that is dropped leaves nothing behind.
@@ -266,7 +271,7 @@ func (r *run) Begin(status int, header http.Header) {
 	if response.WatchOutput = c.relay.dryRun && c.relay.supervisor != nil; c.retrier != nil {
 		c.retrier.prepare(r)
 	}
-	if c.relay.reveals() || c.claim != nil {
+	if response.Redacts = c.relay.redactor != nil; c.relay.reveals() || c.claim != nil || response.Redacts {
 		response.Limits.Hold = c.relay.maxBuffer
 	}
 	if r.own != nil {

@@ -40,7 +40,7 @@ func (n *namedTask) askStop() error {
 		target := n.currentRun(c.ctx)
 		answer := n.orLost(c.ctx, target, c.client().Peek(c.ctx, target))
 		answer.Release()
-		if n.noteAccess(answer); c.router != nil && answer.HasTask() && !answer.IsPatched {
+		if n.noteAccess(answer); c.router != nil && answer.HasTask() && n.lostTo == "" {
 			c.relay.finder.NoteTask(answer.Task.TaskID, answer.Upstream)
 		}
 		// Any task that is running or has failed may have a stream on another replica, of which nothing is stored yet.

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"strconv"
@@ -14,7 +15,10 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/redact"
 )
+
+var errUnredacted = errors.New("a push notification may hold a failure that could not be redacted")
 
 // serveWebhook classifies a push notification on its way to the receiver.
 func (rl *Relay) serveWebhook(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
@@ -22,17 +26,19 @@ func (rl *Relay) serveWebhook(w http.ResponseWriter, r *http.Request, next caddy
 		return passOn(w, r, next)
 	}
 	call := dialects.Push()
-	body := &pushedBody{ReadCloser: r.Body, dryRun: rl.dryRun, response: rl.newResponse(&call, http.StatusOK, nil)}
+	body := &pushedBody{ReadCloser: r.Body, dryRun: rl.dryRun, redactor: rl.redactor, response: rl.newResponse(&call, http.StatusOK, nil)}
 	body.record.Begin(r.Context(), rl.observer)
 	body.record.Recognised(&call)
 	defer body.end()
 	if httpmsg.EncodingOf(r.Header) != httpmsg.Identity {
-		body.record.PassedThrough(a2a.ErrEncoding)
+		if body.record.PassedThrough(a2a.ErrEncoding); rl.redactor != nil {
+			return caddyhttp.Error(http.StatusUnsupportedMediaType, errUnredacted)
+		}
 		return next.ServeHTTP(w, r)
 	}
 
 	// A push is buffered for as long as may be, since simple receivers need its Content-Length.
-	body.response.Format, body.response.Limits.Hold = frame.Document, rl.maxBuffer
+	body.response.Format, body.response.Limits.Hold, body.response.Redacts = frame.Document, rl.maxBuffer, rl.redactor != nil
 	body.decoder = call.Dialect.ReadResponse(&body.response)
 	r.Body = body
 	if rl.dryRun {
@@ -40,6 +46,9 @@ func (rl *Relay) serveWebhook(w http.ResponseWriter, r *http.Request, next caddy
 	}
 	first := body.fill()
 	delete(r.Header, "Expect") // Reading has answered it.
+	if errors.Is(body.err, errUnredacted) {
+		return caddyhttp.Error(http.StatusUnprocessableEntity, errUnredacted)
+	}
 	if !first.Changed {
 		return next.ServeHTTP(w, r)
 	}
@@ -59,6 +68,9 @@ type pushedBody struct {
 	io.ReadCloser
 	dryRun bool
 	record observe.Call
+	// redactor may be nil. isUnread says that the push has had a problem.
+	redactor *redact.Redactor
+	isUnread bool
 
 	// mu guards the memory lease, since the transport may read on after the handler has returned.
 	mu       sync.Mutex
@@ -125,7 +137,7 @@ func (b *pushedBody) nextEvent() *a2a.Event {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	event := b.decoder.Next()
-	if event == nil {
+	if event == nil || errors.Is(b.err, errUnredacted) {
 		return nil
 	}
 	if event.Problem != nil {
@@ -136,6 +148,10 @@ func (b *pushedBody) nextEvent() *a2a.Event {
 	}
 	for i := range event.Failures {
 		b.record.Failure(&event.Failures[i])
+	}
+	if b.isUnread = b.isUnread || event.Problem != nil; b.redactor != nil && mayLeak(&b.response, event, b.isUnread) && !redactWhole(b.redactor, &b.response, event, "") {
+		b.err = errUnredacted
+		return nil
 	}
 	return event
 }

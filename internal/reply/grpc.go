@@ -12,8 +12,6 @@ type grpc struct{}
 
 const grpcContentType = "application/grpc"
 
-var grpcStatusHeaders = []string{frame.GRPCStatus, "Grpc-Message", "Grpc-Status-Details-Bin"}
-
 // carries is false for a gateway's HTTP error, which must become a gRPC status.
 func (grpc) carries(r *Reply, event *a2a.Event) bool {
 	return r.format() == frame.GRPC || r.state == uncommitted && len(event.Failures) == 0 || r.sent == r.format()
@@ -33,7 +31,7 @@ func okTrailers() http.Header { return http.Header{frame.GRPCStatus: {"0"}} }
 // lateStatus returns as trailers a status that came in a later attempt's headers, after ours had gone.
 func lateStatus(header http.Header) http.Header {
 	trailers := http.Header{}
-	for _, name := range grpcStatusHeaders {
+	for _, name := range frame.GRPCStatusHeaders {
 		if header[name] != nil {
 			trailers[name] = header[name]
 		}

@@ -101,7 +101,7 @@ func (r *Reply) faultHeader(contentType string, fault a2a.Fault) http.Header {
 func OwnHeader(response *a2a.Response) http.Header {
 	header := maps.Clone(response.Header)
 	httpmsg.BodyReplaced(header)
-	httpmsg.Delete(header, grpcStatusHeaders...)
+	httpmsg.Delete(header, frame.GRPCStatusHeaders...)
 	header.Del(classHeader)
 	header.Set("Content-Type", contentTypes[response.Call.Dialect.Expects(response.Call)])
 	return header

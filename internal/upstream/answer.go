@@ -44,7 +44,8 @@ type Answer struct {
 	// Strayed says that this upstream did not take the run, and knows nothing of it.
 	Strayed bool
 
-	memory *memory.Lease
+	showedToolCall bool
+	memory         *memory.Lease
 }
 
 // HasTask reports whether the agent has shown the task.
@@ -70,20 +71,41 @@ func (a *Answer) RetryAfter() time.Duration {
 
 // Patch puts the task in another state.
 func (a *Answer) Patch(patch a2a.Patch) error {
-	dialect := a.Response.Call.Dialect
-	body, err := dialect.Patch(a.Response, a.Body, patch)
+	body, err := a.Response.Call.Dialect.Patch(a.Response, a.Body, patch)
 	if err != nil {
 		return err
 	}
-	task, err := dialect.ReadContent(a.Response, body)
-	if err != nil {
+	if err := a.replace(body); err != nil {
 		return err
 	}
-	if a.Body, a.Task, a.Failed, a.IsPatched = body, task, nil, true; patch.State == a2a.Failed {
+	if a.Failed = nil; patch.State == a2a.Failed {
 		a.Failed = &patch.Failure
 	}
 	return nil
 }
+
+// Redact takes the words out of a failed task. If it cannot, the answer has no task.
+func (a *Answer) Redact(redaction *a2a.Redaction) {
+	event := a2a.Event{Piece: frame.Piece{Bytes: a.Body}, Failures: []a2a.Failure{*a.Failed}}
+	if a.Problem = a.Response.Call.Dialect.Redact(a.Response, &event, a2a.Redactions{"": redaction}); a.Problem == nil {
+		a.Problem = a.replace(event.Bytes)
+	}
+	if a.Problem != nil {
+		a.Failed = nil
+	}
+}
+
+func (a *Answer) replace(body []byte) error {
+	task, err := a.Response.Call.Dialect.ReadContent(a.Response, body)
+	if err == nil {
+		a.showedToolCall = a.ShowsToolCall()
+		a.Body, a.Task, a.IsPatched = body, task, true
+	}
+	return err
+}
+
+// ShowsToolCall reports whether the task does, or did before it was changed.
+func (a *Answer) ShowsToolCall() bool { return a.showedToolCall || a.Task.ShowsToolCall() }
 
 // Release stops counting the answer toward max_memory.
 func (a *Answer) Release() { a.memory.Release() }

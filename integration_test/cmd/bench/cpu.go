@@ -48,6 +48,7 @@ var configs = []struct {
 	{"a2a_failure with recover", withRecover, []load{{"a healthy poll, 1 KB", "/poll", 1.30}}},
 	{"a2a_failure with stall", withOption("stall 1h"), []load{small, poll, paced}},
 	{"with hidden_failures", withOption("hidden_failures"), []load{small, {name: "success, 64 KB", path: "/medium"}, poll, paced}},
+	{"a2a_failure with redact", withOption("redact"), []load{small, {name: "failed, 1 KB, built-in rule", path: "/failed"}}},
 	{"with retry and unexplained", withOption("retry {\nunexplained\n}"), []load{small}},
 }
 

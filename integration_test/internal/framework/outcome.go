@@ -20,6 +20,8 @@ type Outcome struct {
 	TaskIDs []string
 	// ContextIDs are the same for contexts.
 	ContextIDs []string
+	// Wire is every message, as it came.
+	Wire string
 	// Header is that of the last response.
 	Header http.Header
 
@@ -61,6 +63,7 @@ type classHolder struct {
 
 // add takes in one JSON-RPC response.
 func (o *Outcome) add(message []byte) error {
+	o.Wire += string(message)
 	var response struct {
 		Result *result
 		Error  json.RawMessage

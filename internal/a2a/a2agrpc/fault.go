@@ -19,6 +19,12 @@ import (
 // maxFaultText leaves room in the trailers for the class, even if each byte is escaped.
 const maxFaultText = 1 << 10
 
+func trailerText(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), maxFaultText)], "")
+}
+
+func escapeText(text string) string { return strings.ReplaceAll(url.PathEscape(text), "%20", " ") }
+
 // faultTrailers encodes the fault as a gRPC status.
 func faultTrailers(call *a2a.Call, fault a2a.Fault) http.Header {
 	status := code.Code_INTERNAL
@@ -34,8 +40,8 @@ func faultTrailers(call *a2a.Call, fault a2a.Fault) http.Header {
 	case fault.Class == classify.Transient && !fault.MayBeRunning(call):
 		status = code.Code_UNAVAILABLE // Clients may retry this on their own.
 	}
-	fault.Text = strings.ToValidUTF8(fault.Text[:min(len(fault.Text), maxFaultText)], "")
-	trailers := http.Header{grpcStatus: {strconv.Itoa(int(status))}, grpcMessage: {strings.ReplaceAll(url.PathEscape(fault.Text), "%20", " ")}}
+	fault.Text = trailerText(fault.Text)
+	trailers := http.Header{grpcStatus: {strconv.Itoa(int(status))}, grpcMessage: {escapeText(fault.Text)}}
 	set := func(pairs [][2]string) bool {
 		details, _ := addMetadata(call, newStatus(status, fault.Text), pairs) // A new status always has a place for the class.
 		return setDetails(trailers, details, maxTrailers-headerRoom)

@@ -64,10 +64,7 @@ func readStatus(response *a2a.Response, trailers http.Header, trailersOnly bool)
 	if err != nil || number == 0 {
 		return a2a.Event{} // It says that the call has ended, not that the task has.
 	}
-	text := trailers.Get(grpcMessage)
-	if decoded, err := url.PathUnescape(text); err == nil {
-		text = decoded
-	}
+	text := statusText(trailers)
 	status := newStatus(code.Code(number), text)
 	if encoded := trailers.Get(grpcDetails); len(encoded) > response.Limits.Max {
 		return unreadStatus(a2a.ErrTooLarge)
@@ -89,7 +86,7 @@ func readStatus(response *a2a.Response, trailers http.Header, trailersOnly bool)
 		asHTTP.Status = found.Status // The gRPC status is the whole response, so it stands for the HTTP status.
 	}
 	failure := asHTTP.Classify(found)
-	event := a2a.Event{Progress: a2a.Settled, Failures: []a2a.Failure{failure}}
+	event := a2a.Event{Progress: a2a.Settled, Failures: []a2a.Failure{failure}, Trailers: trailers}
 	if found.Declared != nil {
 		return event
 	}
@@ -105,8 +102,16 @@ func readStatus(response *a2a.Response, trailers http.Header, trailersOnly bool)
 	return event
 }
 
+func statusText(trailers http.Header) string {
+	text := trailers.Get(grpcMessage)
+	if decoded, err := url.PathUnescape(text); err == nil {
+		return decoded
+	}
+	return text
+}
+
 func unreadStatus(problem error) a2a.Event {
-	return a2a.Event{Piece: frame.Piece{Problem: problem}, Progress: a2a.Settled}
+	return a2a.Event{Piece: frame.Piece{Problem: problem}, Progress: a2a.Settled, IsFailing: true}
 }
 
 // setDetails puts a google.rpc.Status in the trailers, unless that would take them past limit.

@@ -38,7 +38,7 @@ func (d *decoder) End(how frame.Ending, _ http.Header) { d.framer.End(how) }
 
 func (d *decoder) Next() *a2a.Event {
 	event := &d.reader.event
-	event.Piece, event.Failures = frame.Piece{}, nil
+	event.Piece, event.Failures, event.IsFailing = frame.Piece{}, nil, false
 	piece, ok := d.framer.Next()
 	if !ok {
 		return nil

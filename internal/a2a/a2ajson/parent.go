@@ -149,7 +149,7 @@ func (r *reader) endMember(p *parent, mark jsonscan.Mark, raw []byte) {
 		p.metadata = string(raw)
 	case atState:
 		p.state, p.protoNamed = readState(raw)
-		if p.state != a2a.Failed {
+		if r.hasFailedState = r.hasFailedState || p.state == a2a.Failed; p.state != a2a.Failed {
 			p.holding, r.healthy = false, true
 			r.scanner.Forget(atStatus)
 		}

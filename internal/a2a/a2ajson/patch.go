@@ -12,13 +12,11 @@ import (
 
 // Patch implements [a2a.Dialect].
 func (b Binding) Patch(response *a2a.Response, message []byte, patch a2a.Patch) ([]byte, error) {
-	if response.Format == frame.Events {
-		message = frame.EventData(message)
-	}
-	if err := jsonscan.Check(message); err != nil {
+	data := dataOf(response, message)
+	if err := jsonscan.Check(data); err != nil {
 		return nil, err
 	}
-	body := string(message)
+	body := string(data)
 	parent := jsonscan.Parse(body, 0)
 	if b == JSONRPC {
 		parent = parent.Member("result")
@@ -35,10 +33,21 @@ func (b Binding) Patch(response *a2a.Response, message []byte, patch a2a.Patch) 
 	if state, _ := readState([]byte(status.Member("state").Raw)); state == a2a.Failed {
 		edits = append(edits, traceEdits(parent, patch)...)
 	}
-	if body = jsonscan.Apply(body, edits); response.Format == frame.Events {
-		return frame.Event(body), nil
+	return withData(response, message, jsonscan.Apply(body, edits)), nil
+}
+
+func dataOf(response *a2a.Response, message []byte) []byte {
+	if response.Format == frame.Events {
+		return frame.EventData(message)
 	}
-	return []byte(body), nil
+	return message
+}
+
+func withData(response *a2a.Response, message []byte, data string) []byte {
+	if response.Format == frame.Events {
+		return frame.WithData(message, data)
+	}
+	return []byte(data)
 }
 
 func statusEdits(call *a2a.Call, status jsonscan.Value, patch a2a.Patch) []jsonscan.Edit {

@@ -44,6 +44,8 @@ type reader struct {
 	hasTextError bool
 	// healthy says that a status has been read which is not failed.
 	healthy bool
+	// hasFailedState says that one has been read which is.
+	hasFailedState bool
 	// syntax is Incomplete while the scanner is at work.
 	syntax frame.Syntax
 	// needsSyntax says that the framer will ask where the message ends, even if the rest is of no interest.
@@ -107,7 +109,7 @@ func (r *reader) Reset() {
 	r.depth, r.errorFrom, r.whole, r.expecting = 0, -1, nil, anyMessage
 	r.event, r.problem, r.tooLarge = a2a.Event{TaskID: r.event.TaskID}, nil, a2a.ErrTooLarge
 	r.mode, r.healthy, r.hasTextError, r.syntax = buffered, false, false, frame.Incomplete
-	r.needsSyntax, r.skipping = r.response.Format == frame.Events, false
+	r.needsSyntax, r.skipping, r.hasFailedState = r.response.Format == frame.Events, false, false
 	r.dropFindings()
 	r.renames.drop()
 	if r.response.Status >= http.StatusBadRequest {
@@ -214,6 +216,8 @@ func (r *reader) Finish() {
 
 func (r *reader) Take() (upTo int64, edits []jsonscan.Edit, problem error) {
 	upTo, problem, r.problem = r.neededFrom(), r.problem, nil
+	isUnread := r.mode != buffered || problem != nil
+	r.event.IsFailing = isUnread && (r.hasFailedState || r.errorFrom >= 0 || r.expecting != anyMessage || r.event.Progress == a2a.Settled && !r.healthy)
 	if r.mode == frozen {
 		r.dropFindings()
 		r.renames.drop()

@@ -25,9 +25,9 @@ func (r *reader) Need() frame.Need {
 	case r.expecting == anError:
 		return frame.UpToMax
 	// An event that is no JSON may yet be named an error.
-	case r.syntax == frame.Invalid && r.response.Format != frame.Events, r.response.Call.Guessed && r.isAnotherAPIs():
+	case r.syntax == frame.Invalid && r.response.Format != frame.Events && !r.response.Redacts, r.response.Call.Guessed && r.isAnotherAPIs():
 		return frame.Nothing
-	case len(r.findings) > maxBufferedFindings, r.renames.size() > maxBufferedRenames:
+	case len(r.findings) > maxBufferedFindings && !r.response.Redacts, r.renames.size() > maxBufferedRenames:
 		return frame.Crowded
 	}
 	return frame.UpToHold

@@ -104,7 +104,7 @@ func (g *gatherer) walk(label *listLabel, v jsonscan.Value, wanted bool, depth i
 			if name == classify.Key || slices.Contains(echoNames, name) {
 				continue
 			}
-			aboutFailure := namesFailure(name)
+			aboutFailure := NamesFailure(name)
 			// Other names are left out: "rate_limit": 100 is a setting, not a cause.
 			if !aboutFailure && name != "type" && name != "status" && name != "limit" && name != "quota_limit_value" {
 				name = ""
@@ -138,7 +138,8 @@ func scalarText(v jsonscan.Value) string {
 	return v.String()
 }
 
-func namesFailure(name string) bool {
+// NamesFailure reports whether a member of this name may tell why a task failed.
+func NamesFailure(name string) bool {
 	name = strings.ToLower(name)
 	for _, ending := range []string{"code", "reason", "cause", "detail", "details"} {
 		if strings.HasSuffix(name, ending) {

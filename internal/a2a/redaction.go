@@ -1,0 +1,76 @@
+package a2a
+
+import (
+	"strings"
+
+	"github.com/a2a-failure/caddy-a2a-failure/classify"
+)
+
+// Redaction is what is to become of one failure's words.
+type Redaction struct {
+	Failure Failure
+	// Sentence replaces them. It ends in Reference.
+	Sentence, Reference string
+	// Mask is nil unless they stay instead, as it returns them.
+	Mask func(text string) string
+}
+
+// Words returns what stands for the failure's main text.
+func (r *Redaction) Words(text string) string {
+	if r.Mask == nil {
+		return r.Sentence
+	}
+	switch masked := r.Mask(text); masked {
+	case "":
+		return r.Sentence
+	case text:
+		return text
+	default:
+		return masked + " (" + r.Reference + ")"
+	}
+}
+
+// A text is compared by its start, since a long failure's is clipped. A short one is no copy just for being in another.
+const comparedSize, minQuoted = 256, 16
+
+// IsCopy reports whether a text elsewhere in the task is some lines of the failure's, or quotes its start.
+func (r *Redaction) IsCopy(text string) bool {
+	words, text := r.Failure.Text, strings.TrimSpace(text)
+	if text == "" {
+		return false
+	}
+	start, _, _ := strings.Cut(strings.TrimSpace(words[:min(len(words), comparedSize)]), "\n")
+	if start = strings.TrimSpace(start); len(start) >= minQuoted && strings.Contains(text, start) {
+		return true
+	}
+	before, after, found := strings.Cut(words, text[:min(len(text), comparedSize)])
+	before, after = strings.TrimRight(before, " \t"), strings.TrimLeft(after, " \t\r")
+	return found && (before == "" || strings.HasSuffix(before, "\n")) && (len(text) > comparedSize || after == "" || after[0] == '\n')
+}
+
+// CoversArtifact reports whether an artifact with this text is the failure's words.
+func (r *Redaction) CoversArtifact(text string) bool {
+	return r.Failure.FromArtifact || r.Failure.FromOutput || r.IsCopy(text)
+}
+
+// CoversEntry reports whether a message in the history is. failureID is that of the status's message.
+func (r *Redaction) CoversEntry(entry Message, failureID string) bool {
+	declaresClass := strings.Contains(strings.Join(entry.Metadata, ""), classify.Key)
+	return !entry.FromUser && (entry.ID != "" && entry.ID == failureID || r.Failure.FromOutput || declaresClass || r.IsCopy(entry.Text))
+}
+
+// Redactions finds the one for a failed task by its id. A message's only failure is found by any.
+type Redactions map[string]*Redaction
+
+// For never returns nil.
+func (rs Redactions) For(taskID string) *Redaction {
+	if r := rs[taskID]; r != nil {
+		return r
+	}
+	for _, r := range rs {
+		if len(rs) == 1 {
+			return r
+		}
+	}
+	return &Redaction{Failure: Failure{Verdict: classify.Verdict{Class: classify.Internal}}, Sentence: FailureText}
+}

@@ -1,0 +1,156 @@
+// Package scrub takes a failure's words out of the JSON around it. Both dialects use it, so that every binding keeps the same.
+package scrub
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/a2a-failure/caddy-a2a-failure/classify"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/evidence"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/rpcstatus"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
+)
+
+// Masked stands for a secret.
+const Masked = "[redacted]"
+
+const (
+	// maxDepth keeps the work linear. What is deeper is dropped.
+	maxDepth = 12
+	// maxMasked is the most JSON whose words stay. Of more, only what clients act on does.
+	maxMasked = 64 << 10
+)
+
+var (
+	stackName  = regexp.MustCompile(`(?i)stack|trace(back)?$|frames$`)
+	secretName = regexp.MustCompile(`(?i)(key|token|secret|password|passwd|authorization|cookie|signature|credentials?|host|hostname|` +
+		`(account|organi[sz]ation|org|project|subscription|workspace|customer|user)_?(id|number)?)$`)
+	codeName = regexp.MustCompile(`(?i)code$|^status$`)
+	waitName = regexp.MustCompile(`(?i)^retry[_-]?(after|delay)`)
+	idName   = regexp.MustCompile(`(?i)^(task|context|message)_?id$`)
+	number   = regexp.MustCompile(`^"?-?\d{1,8}(\.\d{1,9})?m?s?"?$`)
+	token    = regexp.MustCompile(`^"[\w./-]{1,128}"$`)
+)
+
+// Value returns what stays of a value that is all about a failure, or "" if nothing does.
+func Value(v jsonscan.Value, r *a2a.Redaction) string {
+	s := scrubber{r.Mask}
+	if len(v.Raw) > maxMasked {
+		s.mask = nil
+	}
+	return s.value(v, 0)
+}
+
+// Object is Value for one that must stay an object.
+func Object(v jsonscan.Value, r *a2a.Redaction) string {
+	if kept := Value(v, r); strings.HasPrefix(kept, "{") {
+		return kept
+	}
+	return "{}"
+}
+
+// Member is Value for an object's member, whose name may tell what it is.
+func Member(name string, v jsonscan.Value, r *a2a.Redaction) string {
+	s := scrubber{r.Mask}
+	if len(v.Raw) > maxMasked {
+		s.mask = nil
+	}
+	return s.member(name, v, false, 0)
+}
+
+type scrubber struct{ mask func(string) string }
+
+func (s scrubber) value(v jsonscan.Value, depth int) string {
+	var kept []string
+	switch {
+	case depth == maxDepth, v.IsObject() && rpcstatus.DetailType(v) == "google.rpc.DebugInfo":
+		return ""
+	case v.IsArray():
+		for _, element := range v.Members {
+			if raw := s.value(element, depth+1); raw != "" {
+				kept = append(kept, raw)
+			}
+		}
+		return s.enclose("[", kept, "]")
+	case v.IsObject():
+		return s.object(v, depth)
+	case s.mask == nil:
+		return ""
+	case v.IsString():
+		return jsonscan.Quote(s.mask(v.Str))
+	}
+	return v.Raw
+}
+
+func (s scrubber) object(v jsonscan.Value, depth int) string {
+	detailType := rpcstatus.DetailType(v)
+	isInfo := detailType == rpcstatus.ErrorInfo || detailType == "" && v.Member("reason").IsString() && v.Member("domain").IsString()
+	if s.mask == nil && detailType != "" && !isInfo && detailType != rpcstatus.RetryInfo && detailType != rpcstatus.Struct {
+		return ""
+	}
+	var kept []string
+	for name, value := range v.Members {
+		if raw := s.member(name, value, isInfo, depth+1); raw != "" {
+			if s.mask != nil && name != classify.Key {
+				name = s.mask(name)
+			}
+			kept = append(kept, jsonscan.Quote(name)+":"+raw)
+		}
+	}
+	return s.enclose("{", kept, "}")
+}
+
+func (s scrubber) enclose(open string, kept []string, end string) string {
+	if len(kept) == 0 && s.mask == nil {
+		return ""
+	}
+	return open + strings.Join(kept, ",") + end
+}
+
+func (s scrubber) member(name string, v jsonscan.Value, inErrorInfo bool, depth int) string {
+	isWord := name == classify.Key || name == "@type" || idName.MatchString(name) || inErrorInfo && (name == "reason" || name == "domain")
+	switch {
+	case isWord && token.MatchString(v.Raw), name == a2a.OutcomeKey && v.Str == a2a.OutcomeUnknown,
+		(codeName.MatchString(name) || waitName.MatchString(name)) && number.MatchString(v.Raw):
+		return v.Raw
+	case stackName.MatchString(name):
+		return ""
+	case s.mask != nil && secretName.MatchString(name) && !v.IsObject():
+		return `"` + Masked + `"`
+	case s.mask == nil && name != "metadata" && name != "value" && name != "error" && name != "data" && name != "details":
+		return "" // Even a name may be a secret.
+	}
+	return s.value(v, depth)
+}
+
+// Speaks reports whether a member of a task's or an event's metadata is about its failure.
+func Speaks(name string, v jsonscan.Value, r *a2a.Redaction) bool {
+	return name != classify.Key && (evidence.NamesFailure(name) || stackName.MatchString(name) || v.IsString() && r.IsCopy(v.Str))
+}
+
+// Metadata returns a task's or an event's, less what speaks of its failure. Every other byte stays.
+func Metadata(v jsonscan.Value, r *a2a.Redaction) string {
+	root := jsonscan.Parse(v.Raw, 0)
+	return jsonscan.Apply(v.Raw, metadataEdits(root, r, 0))
+}
+
+func metadataEdits(v jsonscan.Value, r *a2a.Redaction, depth int) (edits []jsonscan.Edit) {
+	if !v.IsObject() && !v.IsArray() {
+		return nil
+	}
+	dropped := map[int64]bool{}
+	for name, value := range v.Members {
+		switch {
+		case Speaks(name, value, r), depth == maxDepth:
+			if kept := Member(name, value, r); kept == "" {
+				dropped[value.Offset()] = true
+			} else {
+				edits = append(edits, value.Replace(kept))
+			}
+		default:
+			edits = append(edits, metadataEdits(value, r, depth+1)...)
+		}
+	}
+	return append(edits, v.Remove(func(_ string, value jsonscan.Value) bool { return dropped[value.Offset()] })...)
+}

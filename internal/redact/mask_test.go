@@ -1,0 +1,80 @@
+package redact
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestWhatIsMasked(t *testing.T) {
+	for text, want := range map[string]string{
+		"Incorrect API key provided: sk-proj-abc***xyz.":                 "Incorrect API key provided: #",
+		"use sk-ant-abcdefgh or AKIAABCDEFGHIJKLMNOP":                    "use # or #",
+		`{"password": "two words", "city": "Oslo"}`:                      `{"password": "#", "city": "Oslo"}`,
+		"Authorization: Bearer abc.def.ghi refused":                      "Authorization: Bearer # refused",
+		"cannot reach postgres://app:hunter2@db/main now":                "cannot reach postgres://# now",
+		"app:hunter2@db.example.com refused":                             "# refused",
+		"dial 10.0.3.7:5432 and fd12:3456::1 and redis-main:6379 failed": "dial # and # and # failed",
+		"billing.prod.svc.cluster.local is unknown, as is localhost":     "# is unknown, as is #",
+		"Pool(host='vault', port=443)":                                   "Pool(host='#', port=443)",
+		"getaddrinfo ENOTFOUND vault":                                    "getaddrinfo ENOTFOUND #",
+		"no such file: '/srv/app/secret.txt' or ~/.aws/config":           "no such file: '#' or #",
+		`denied C:\Users\app\key.pem today`:                              "denied # today",
+		"in organization org-a1B2c3D4 and account 123456789012":          "in organization # and account #",
+		"user_id=4711 may not use arn:aws:iam::1:role/x":                 "user_id=# may not use #",
+		"mail someone@example.com":                                       "mail #",
+		"bad value [SQL: SELECT * FROM users]":                           "bad value [SQL: #",
+
+		"The date 2026-12-31 is past, and 1048576 bytes of application/json are too many": "",
+		"gpt-4o-mini-2024-07-18 takes 128000 tokens, from 10:30 to 11:45, and/or less":    "",
+		"InvalidParameterCombinationException: width must be between 1 and 4096":          "",
+	} {
+		if want == "" {
+			want = text
+		}
+		if got := strings.ReplaceAll(Mask(text), "[redacted]", "#"); got != want {
+			t.Errorf("\n got %s\nwant %s", got, want)
+		}
+	}
+}
+
+func TestStackFramesAreDropped(t *testing.T) {
+	for text, want := range map[string]string{
+		"Traceback (most recent call last):\n  File \"a.py\", line 3, in run\n    check(secret)\n    ^^^^^\nValueError: no such city": "ValueError: no such city",
+		"Error: no such city\n    at run (file:///a.js:1:2)\n    at async main (b.js:3:4)":                                            "Error: no such city",
+		"Error: no such city at run (a.js:1:2) at Main.go (Main.java:3)":                                                              "Error: no such city",
+		"no such city\n\ngoroutine 7 [running]:\nmain.run(0x1)\n\t/src/a.go:12 +0x1d\n":                                               "no such city",
+		"Meet me at noon (or at 1:30)": "Meet me at noon (or at 1:30)",
+	} {
+		if got := withoutFrames(text); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestACallersOwnIDStaysUnlessItWouldShieldASecret(t *testing.T) {
+	const id = "0b9f3c1e-7a52-4d18-9e63-c8a1f4d2b7e5"
+	for text, want := range map[string]string{
+		"Task not found: " + id + " in /srv/app/tasks": "Task not found: " + id + " in [redacted]",
+		"token: " + id + "hunter2":                     "token: [redacted]",
+	} {
+		if got := maskAround(text, []string{"", id}); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func BenchmarkMask(b *testing.B) {
+	for name, unit := range map[string]string{
+		"prose": "Rate limit reached in organization org-a1B2c3D4 at https://api.example.com/v1 for /srv/app/main.py, so wait. ", "one word": "a.a-1:/key=",
+	} {
+		for _, size := range []int{1 << 10, 10 << 10, 100 << 10} {
+			text := strings.Repeat(unit, size/len(unit))
+			b.Run(fmt.Sprintf("%s/%dB", name, len(text)), func(b *testing.B) {
+				for b.Loop() {
+					Mask(withoutFrames(text))
+				}
+			})
+		}
+	}
+}

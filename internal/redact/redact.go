@@ -1,0 +1,75 @@
+// Package redact decides what a caller is told in place of a failure's words. The dialects put that in each place.
+package redact
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/a2a-failure/caddy-a2a-failure/classify"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recent"
+)
+
+// wordsEdge bounds the words that stay, at each end.
+const wordsEdge = 4 << 10
+
+var sentences = map[classify.Class]string{
+	classify.Transient:       "A temporary fault stopped the work.",
+	classify.InvalidRequest:  "The agent cannot act on this as it was sent.",
+	classify.PolicyRefusal:   "The agent declined to do this.",
+	classify.BudgetExhausted: "The work ran out of its budget.",
+	classify.Internal:        "The agent broke down.",
+}
+
+// Redactor is one directive's redact option. It is safe for concurrent use.
+type Redactor struct {
+	// All replaces even the words that a caller needs.
+	All bool
+	// Logged has the references that Log has been told of.
+	Logged *recent.Table[struct{}]
+	Log    func(reference string, failure *a2a.Failure)
+}
+
+// For returns the redaction of a call's failure. runID is the agent's id for its task, if it has one.
+func (r *Redactor) For(call *a2a.Call, runID string, failure *a2a.Failure) *a2a.Redaction {
+	reference := referenceOf(call, runID, failure)
+	if _, isLogged := r.Logged.Get(reference); !isLogged {
+		r.Logged.Put(reference, struct{}{})
+		r.Log(reference, failure)
+	}
+	redaction := &a2a.Redaction{Failure: *failure, Sentence: sentences[failure.Class], Reference: "Reference: " + reference}
+	if failure.Wait > 0 {
+		redaction.Sentence += fmt.Sprintf(" Wait %.0f s.", math.Ceil(failure.Wait.Seconds()))
+	}
+	redaction.Sentence += " " + redaction.Reference
+	isOwn := failure.Source == classify.SourceProxy && !failure.IsHidden
+	if isOwn || !r.All && (failure.Class == classify.InvalidRequest || failure.Class == classify.PolicyRefusal) {
+		ids := []string{call.TaskID, call.ContextID, call.MessageID, failure.TaskID}
+		redaction.Mask = func(text string) string { return maskAround(withoutFrames(Clip(text, wordsEdge)), ids) }
+	}
+	return redaction
+}
+
+// maskAround leaves the caller's own ids, which look like keys.
+func maskAround(text string, ids []string) string {
+	masked := Mask(text)
+	for _, id := range ids {
+		// Only as a word of its own: within a URL or a path, it would shield what follows.
+		if before, after, found := strings.Cut(text, " "+id); found && !a2a.MayBeReused(id) && Mask(before+" ")+Mask(id)+Mask(after) == masked {
+			return Mask(before+" ") + id + Mask(after)
+		}
+	}
+	return masked
+}
+
+// referenceOf depends on nothing secret, so that it cannot be used to test a guess. A task fails once, so its id is enough if it is unique.
+func referenceOf(call *a2a.Call, runID string, failure *a2a.Failure) string {
+	subject := runID
+	if failure.IsError || a2a.MayBeReused(runID) {
+		subject = fmt.Sprintf("%q %q %s %s", runID, call.MessageID, failure.Class, Mask(Clip(failure.Text, wordsEdge/8)))
+	}
+	sum := sha256.Sum256([]byte(subject))
+	return fmt.Sprintf("%x", sum[:6])
+}

@@ -1,0 +1,77 @@
+package relay
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/a2a-failure/caddy-a2a-failure/config"
+)
+
+func TestRedactFailsClosed(t *testing.T) {
+	const secret, send, get = "hunter2", "/message:send", "/tasks/" + sceneTask + ":cancel"
+	on := config.Config{Redact: new(config.Redact), MaxBuffer: 8 << 10}
+	with := func(change func(*config.Config)) config.Config {
+		c := on
+		change(&c)
+		return c
+	}
+	resumes, hides := with(func(c *config.Config) { c.Resume = new(config.Resume) }), with(func(c *config.Config) { c.HiddenFailures = true })
+	why, large := said("Rate limit reached for "+secret), artifacts(artifactOf("a", strings.Repeat("x", 100<<10)))
+	agno := said("Error: rate limit reached for " + secret)
+	caught := `Error code: 429 - {'error': {'message': '` + secret + `'}}`
+	answers := func(body string) []execution { return list(responds(http.StatusOK, "", body)) }
+	const failed = `"status":{"state":"TASK_STATE_FAILED","message":`
+	for _, s := range []scene{
+		{name: "large, status first", path: send, runs: answers(`{"task":{"id":"t",` + failed + why + `},` + large + `}}`), want: "error transient"},
+		{name: "large, status last", path: send, runs: answers(`{"task":` + taskOf("t", "FAILED", why, large) + `}`), want: "cut"},
+		{name: "a large status", path: send, runs: answers(`{"task":` + taskOf("t", "FAILED", said(strings.Repeat(secret+" ", 20<<10))) + `}`), want: "error internal unknown"},
+		{name: "a large error", path: send, runs: list(responds(http.StatusInternalServerError, "", strings.Repeat(secret+" ", 20<<10))), want: "error internal unknown"},
+		{name: "a large event", runs: list(opened(update("FAILED", said(strings.Repeat(secret+" ", 20<<10))))), want: "submitted|error internal unknown"},
+		{name: "large and healthy", path: send, runs: answers(`{"task":` + taskOf("t", "COMPLETED", "", large) + `}`), want: "completed"},
+		{name: "malformed", path: send, runs: answers(`{"task":{"score":NaN,` + failed + why + `}}}`), want: "error internal unknown"},
+		{name: "malformed and healthy", path: send, runs: answers(`{"task":{"error_rate":NaN,"status":{"state":"TASK_STATE_COMPLETED"}}}`), want: `COMPLETED"}}}`},
+		{name: "truncated", path: send, runs: answers(`{"task":{` + failed + why), want: "error internal unknown"},
+		{name: "a message that is a string", path: send, runs: answers(`{"task":{"id":"t",` + failed + `"` + secret + `"}}}`), want: "error internal unknown"},
+		{name: "plain text", path: send, runs: answers("Exception: " + secret), want: "error internal unknown"},
+		{name: "a malformed event", runs: list(opened("data: Traceback: " + secret + "\n\n")), want: "submitted|error internal unknown"},
+		{name: "a stream that is not read", runs: list(sends("application/x-ndjson", "{}\n", "1s", `{"statusUpdate":{`+failed+why+"}}}\n")), want: "cut"},
+		{name: "another encoding", path: send, want: "error internal unknown", runs: list(func(w http.ResponseWriter, r *http.Request) error {
+			w.Header().Set("Content-Encoding", "br")
+			return responds(http.StatusOK, "", secret)(w, r)
+		})},
+
+		{name: "in the history alone", path: get, runs: answers(taskOf("t", "FAILED", "", history(asked, agno))), want: "failed transient"},
+		{name: "in the only artifact", path: get, runs: answers(taskOf("t", "FAILED", "", artifacts(artifactOf("a", "Overloaded: ", secret)))), want: "failed transient"},
+		{name: "hidden", config: hides, path: send, runs: list(completes("t", said(caught), history(asked, said(caught)), artifacts(artifactOf("a", caught)))), want: "failed transient"},
+		{name: "a hidden reply", config: hides, path: send, runs: answers(`{"message":` + said(caught) + `}`), want: "error transient"},
+		{
+			name: "after a cut", config: resumes, runs: list(thenCut(opened())), want: "submitted|a=Kept last|failed transient",
+			gets: list(shows("FAILED", why, history(asked, why), artifacts(artifactOf("a", "Kept")), `"metadata":{"error":"`+secret+`"}`)),
+		},
+		{name: "after a cut, in the history", config: resumes, runs: list(thenCut(opened())), gets: list(shows("FAILED", "", history(asked, agno))), want: "failed transient"},
+		{name: "after a cut, as a string", config: resumes, runs: list(thenCut(opened())), gets: list(shows("FAILED", `"`+secret+`"`)), want: "submitted|failed internal"},
+	} {
+		t.Run(s.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				if s.config.Redact == nil {
+					s.config = on
+				}
+				body := s.play(t.Context(), t, newTestRelay(t, s.config))
+				if got := summarize(body); !strings.HasSuffix(got, s.want) && !strings.HasSuffix(body, s.want+"\n\n") || strings.Contains(body, secret) {
+					t.Errorf("got %.200s, want %s, from %.600s", got, s.want, body)
+				}
+			})
+		})
+	}
+}
+
+func TestAToolCallThatRedactHidesStillRulesARunOut(t *testing.T) {
+	c := config.Config{Redact: new(config.Redact), Retry: recoverOn.Retry}
+	why := `{"messageId":"why","role":"ROLE_AGENT","parts":[{"text":"Overloaded."}],"metadata":{"toolName":"pay"}}`
+	playScenes(t, []scene{
+		{name: "in an event", config: c, runs: list(opened(update("FAILED", why))), want: "submitted|failed transient"},
+		{name: "after a cut", config: c, runs: list(thenCut(opened())), gets: list(shows("FAILED", why)), want: "submitted|failed transient"},
+	})
+}
