@@ -20,7 +20,7 @@ var (
 	// ownSentence is the proxy's, whose common words an error may have too.
 	ownSentence = regexp.MustCompile(`"[^"]*Reference: [0-9a-f]{12}"`)
 	// protocolWords are in a failure's JSON whatever its cause.
-	protocolWords = wordPattern.FindAllString(`error failed failure message code data details metadata reason domain type google googleapis internal
+	protocolWords = wordPattern.FindAllString(`agent error failed failure message code data details metadata reason domain type google googleapis internal
 		transient budget exhausted policy refusal invalid request extensions https rust protocol`, -1)
 )
 
