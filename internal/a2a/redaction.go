@@ -33,13 +33,23 @@ func (r *Redaction) Words(text string) string {
 // A text is compared by its start, since a long failure's is clipped. A short one is no copy just for being in another.
 const comparedSize, minQuoted = 256, 16
 
-// IsCopy reports whether a text elsewhere in the task is some lines of the failure's, or quotes its start.
+// IsCopy reports whether a text elsewhere in the task repeats the failure's, or is the phrase that it gives as its cause.
 func (r *Redaction) IsCopy(text string) bool {
+	text = strings.TrimSpace(text)
+	before, isEnd := strings.CutSuffix(strings.TrimSpace(r.Failure.Text), text)
+	return isEnd && len(text) >= minQuoted && strings.Contains(text, " ") && strings.HasSuffix(before, ": ") || r.repeats(text)
+}
+
+// repeats reports whether a text is some lines of the failure's, or quotes its start.
+func (r *Redaction) repeats(text string) bool {
 	words, text := r.Failure.Text, strings.TrimSpace(text)
 	if text == "" {
 		return false
 	}
-	start, _, _ := strings.Cut(strings.TrimSpace(words[:min(len(words), comparedSize)]), "\n")
+	start := strings.TrimSpace(words[:min(len(words), comparedSize)])
+	if end := strings.IndexByte(start[min(len(start), minQuoted):], '\n'); end >= 0 {
+		start = start[:minQuoted+end]
+	}
 	if start = strings.TrimSpace(start); len(start) >= minQuoted && strings.Contains(text, start) {
 		return true
 	}
@@ -50,13 +60,13 @@ func (r *Redaction) IsCopy(text string) bool {
 
 // CoversArtifact reports whether an artifact with this text is the failure's words.
 func (r *Redaction) CoversArtifact(text string) bool {
-	return r.Failure.FromArtifact || r.Failure.FromOutput || r.IsCopy(text)
+	return r.Failure.FromArtifact || r.Failure.FromOutput || r.repeats(text) // A failure may name a sound artifact after its colon.
 }
 
-// CoversEntry reports whether a message in the history is. failureID is that of the status's message.
-func (r *Redaction) CoversEntry(entry Message, failureID string) bool {
+// CoversEntry reports whether a message in the history is. failureID is that of the status's message, and hasItsParts says that theirs are the same.
+func (r *Redaction) CoversEntry(entry Message, failureID string, hasItsParts bool) bool {
 	declaresClass := strings.Contains(strings.Join(entry.Metadata, ""), classify.Key)
-	return !entry.FromUser && (entry.ID != "" && entry.ID == failureID || r.Failure.FromOutput || declaresClass || r.IsCopy(entry.Text))
+	return !entry.FromUser && (hasItsParts || entry.ID != "" && entry.ID == failureID || r.Failure.FromOutput || declaresClass || r.IsCopy(entry.Text))
 }
 
 // Redactions finds the one for a failed task by its id. A message's only failure is found by any.

@@ -22,6 +22,10 @@ func TestRedactFailsClosed(t *testing.T) {
 	agno := said("Error: rate limit reached for " + secret)
 	caught := `Error code: 429 - {'error': {'message': '` + secret + `'}}`
 	answers := func(body string) []execution { return list(responds(http.StatusOK, "", body)) }
+	copied := func(parts string) []execution {
+		rest := `","role":"ROLE_AGENT","parts":[` + parts + `]}`
+		return answers(taskOf("t", "FAILED", `{"messageId":"a`+rest, history(`{"messageId":"b`+rest)))
+	}
 	const failed = `"status":{"state":"TASK_STATE_FAILED","message":`
 	for _, s := range []scene{
 		{name: "large, status first", path: send, runs: answers(`{"task":{"id":"t",` + failed + why + `},` + large + `}}`), want: "error transient"},
@@ -43,6 +47,10 @@ func TestRedactFailsClosed(t *testing.T) {
 		})},
 
 		{name: "in the history alone", path: get, runs: answers(taskOf("t", "FAILED", "", history(asked, agno))), want: "failed transient"},
+		{name: "a copy in two parts", path: get, runs: copied(`{"text":"Overloaded: "},{"text":"` + secret + `"}`), want: "failed transient"},
+		{name: "a copy of a data part", path: get, runs: copied(`{"data":{"error":"Overloaded: ` + secret + `"}}`), want: "failed transient"},
+		{name: "quoted, with a short first line", path: get, runs: answers(taskOf("t", "FAILED", said("Oh:\nno luck with "+secret), history(said("Sorry. Oh:\nno luck with "+secret)))), want: "failed internal"},
+		{name: "the cause alone", path: get, runs: answers(taskOf("t", "FAILED", said("Run failed: no luck with "+secret), history(said("no luck with "+secret)), `"metadata":{"last":"no luck with `+secret+`"}`)), want: "failed internal"},
 		{name: "in the only artifact", path: get, runs: answers(taskOf("t", "FAILED", "", artifacts(artifactOf("a", "Overloaded: ", secret)))), want: "failed transient"},
 		{name: "hidden", config: hides, path: send, runs: list(completes("t", said(caught), history(asked, said(caught)), artifacts(artifactOf("a", caught)))), want: "failed transient"},
 		{name: "a hidden reply", config: hides, path: send, runs: answers(`{"message":` + said(caught) + `}`), want: "error transient"},

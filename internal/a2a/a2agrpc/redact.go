@@ -1,6 +1,7 @@
 package a2agrpc
 
 import (
+	"bytes"
 	"encoding/base64"
 	"net/http"
 	"path"
@@ -73,8 +74,9 @@ func (p *parent) redacted(version a2a.Version, r *a2a.Redaction) protoedit.Messa
 	parent, metadata := p.encoded.Rewrite(parentStatus, func(protoedit.Message) protoedit.Message { return status }), fields.eventMetadata
 	if p.isTask {
 		metadata = taskMetadata
+		failureID, parts := string(p.message.Get(messageID)), p.message.Only(messageParts)
 		parent = rewritten(parent, taskHistory, func(entry protoedit.Message) protoedit.Message {
-			if !r.CoversEntry(viewMessage(entry, version), string(p.message.Get(messageID))) {
+			if !r.CoversEntry(viewMessage(entry, version), failureID, len(parts) > 0 && bytes.Equal(entry.Only(messageParts), parts)) {
 				return nil
 			}
 			return redactMessage(entry, version, r)

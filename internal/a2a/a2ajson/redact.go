@@ -105,14 +105,15 @@ func (b Binding) taskEdits(call *a2a.Call, root jsonscan.Value, redactions a2a.R
 }
 
 func redactParent(call *a2a.Call, parent jsonscan.Value, r *a2a.Redaction) (edits []jsonscan.Edit) {
-	failureID := messageID(evidence.StatusMessage(parent.Member("status")))
+	message := evidence.StatusMessage(parent.Member("status"))
+	failureID, parts := messageID(message), message.Member("parts", "content").Raw
 	for name, value := range parent.Members {
 		switch strings.ToLower(name) {
 		case "status":
 			edits = append(edits, value.Replace(redactStatus(call, value, r)))
 		case "history":
 			for _, entry := range value.Members {
-				if entry.IsObject() && r.CoversEntry(readMessage(entry), failureID) {
+				if entry.IsObject() && r.CoversEntry(readMessage(entry), failureID, parts != "" && entry.Member("parts", "content").Raw == parts) {
 					edits = append(edits, entry.Replace(redactMessage(entry, r)))
 				}
 			}
