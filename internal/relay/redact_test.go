@@ -83,3 +83,13 @@ func TestAToolCallThatRedactHidesStillRulesARunOut(t *testing.T) {
 		{name: "after a cut", config: c, runs: list(thenCut(opened())), gets: list(shows("FAILED", why)), want: "submitted|failed transient"},
 	})
 }
+
+func TestRedactDropsAMemberWhoseNameIsASecret(t *testing.T) {
+	const refusal = `{"error":{"code":400,"status":"INVALID_ARGUMENT","message":"No such file.","/srv/a":"x",` +
+		`"details":[{"reason":"INVALID_PARAMS","domain":"a2a-protocol.org"},{"/srv/b":"x","/srv/c":"x","field":"name"}]}}`
+	s := scene{path: "/message:send", runs: list(responds(http.StatusBadRequest, "", refusal))}
+	// Two masked names would be the same, which protobuf's JSON parsers reject.
+	if body := s.play(t.Context(), t, newTestRelay(t, config.Config{Redact: new(config.Redact)})); strings.Contains(body, "/srv") || !strings.Contains(body, `{"field":"name"}`) {
+		t.Errorf("got %s", body)
+	}
+}

@@ -92,9 +92,6 @@ func (s scrubber) object(v jsonscan.Value, depth int) string {
 	var kept []string
 	for name, value := range v.Members {
 		if raw := s.member(name, value, isInfo, depth+1); raw != "" {
-			if s.mask != nil && name != classify.Key {
-				name = s.mask(name)
-			}
 			kept = append(kept, jsonscan.Quote(name)+":"+raw)
 		}
 	}
@@ -116,6 +113,8 @@ func (s scrubber) member(name string, v jsonscan.Value, inErrorInfo bool, depth 
 		return v.Raw
 	case stackName.MatchString(name):
 		return ""
+	case s.mask != nil && s.mask(name) != name:
+		return "" // Two masked names could be the same, which strict parsers reject.
 	case s.mask != nil && secretName.MatchString(name) && !v.IsObject():
 		return `"` + Masked + `"`
 	case s.mask == nil && name != "metadata" && name != "value" && name != "error" && name != "data" && name != "details":
