@@ -7,24 +7,30 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/scrub"
 )
 
-// secrets are the parts of a text that may be a credential, identify someone, or describe the agent's machine. $1 is kept.
+// secrets are the parts of a text that may be a credential, identify someone, or describe the agent's machine. $1 and $2 are kept.
 // Each is a pattern of its own, since a search for one alternative could otherwise read far ahead after each match of another.
 var secrets = compile(
 	`()-----BEGIN [A-Z ]+-----[\w+/=\s\\]*(?:-----END [A-Z ]+-----)?`,
-	`(?i)\b([a-z][a-z0-9+.-]{0,30}://)[^\s"'<>\\]+`,
+	`(?i)\b([a-z][a-z0-9+.-]{0,30}:\\*/\\*/)(?:[^\s"'<>\\]|\\+/)+`,
 	`(?i)(\[(?:SQL|parameters): )[^\n]*`,
-	`(?i)\b((?:bearer|basic) +)[\w.~+/=-]{8,}`,
-	`(?i)((?:key|token|secret|password|passwd|pwd|cookie|signature|credentials?|host|hostname|server|dsn)(?: provided)?\\*["']?(?:\s*=|:)\s*\\*["'])[^\n"'\\]+`,
-	`(?i)((?:key|token|secret|password|passwd|pwd|cookie|signature)(?: provided)?\\*["']?\s*[:=]\s*|(?:host|hostname|server|dsn)=)[^\s"',;&\\\[]+`,
-	`()\b(?:sk|pk|rk|gh[opsu]|github_pat|xox[abprs]|hf|gsk|xai|org|proj|acct|cus)[-_][\w*-]{6,}|\b(?:AKIA|ASIA|AIza|eyJ)[\w.-]{8,}`,
+	`(?i)\b(authorization\\*["']?\s*[:=]\s*\\*["']?(?:bearer|basic|token|api-?key) +)[\w.~+/=-]+`,
+	`(?i)\b(cookie: *)\w[^\n"'\\]*`,
+	// In a sentence, "basic" is followed by an ordinary word.
+	`\b((?:Bearer|BEARER) +)[\w.~+/=-]{8,}`,
+	`\b((?i:bearer|basic) +)[\w.~+/=-][a-z]*[A-Z\d_~+/=][\w.~+/=-]{4,}`,
+	`(?i)((?:key|token|secret|password|passwd|pwd|passphrase|authorization|cookie|signature|credentials?|host|hostname|server|dsn)(?: provided)?\\*["']?(?:\s*=|:)\s*\[?b?\\*["'])[^\n"'\\]+`,
+	`(?i)((?:key|token|secret|password|passwd|pwd|cookie|signature)(?: provided)?\\*["']?\s*[:=]\s*|(?:host|hostname|server|dsn)=)(?:[^\s"',;&\\\[b]|b[^\s"',;&\\\[])[^\s"',;&\\\[]*`,
+	`()\b(?:sk|pk|rk|gh[opsu]|github_pat|xox[abprs]|glpat|hf|gsk|xai|org|proj|acct|cus)[-_][\w*-]{6,}|\b(?:AKIA|ASIA|AIza|eyJ|ya29\.)[\w.-]{8,}`,
 	`()\barn:aws[^\s"']+|\b(?:projects|subscriptions|organizations|accounts)/[\w./-]+`,
 	`(?i)\b((?:account|organi[sz]ation|org|project|tenant|subscription|workspace|customer|user)(?:[ _-]?(?:id|number))?\\*["']?\s*[:=#]?\s*\\*["']?)[a-z_-]{0,40}\d[\w-]{3,}`,
 	`()[\w.+-]+(?::[^\s@:]+)?@[\w-]+(?:\.[\w-]+)+`,
 	`()\b(?:\d{1,3}\.){3}\d{1,3}(?::\d+)?\b|\b(?:[0-9a-fA-F]{1,4}:){4,7}[0-9a-fA-F]{1,4}\b|\bf[cde][0-9a-f]{2}:[0-9a-f:]{2,}`,
+	`()\[[0-9a-fA-F]{0,4}:[0-9a-fA-F]{0,4}:[0-9a-fA-F:]+\]:\d+|\b[23][0-9a-f]{3}(?::[0-9a-f]{1,4}){1,5}::[0-9a-f:]*`,
 	`(?i)()\b(?:[\w-]+\.){1,8}(?:internal|local|localdomain|lan|corp|intra|intranet|svc|consul|private|amazonaws|windows\.net)\b[\w.:-]*|\blocalhost\b(?::\d+)?`,
 	`(?i)()\b[a-z][\w.-]{2,100}:\d{3,5}\b`,
-	`((?:ENOTFOUND|EAI_AGAIN|lookup|resolve host:?|host name) "?)[\w.-]+`,
-	`(^|[\s"'(\[=:,`+"`"+`])(?:~|\.{1,2})?(?:/[\w.@~+-]+){2,}/?`,
+	`((?:ENOTFOUND|EAI_AGAIN|(?:tcp|udp)[46]?: lookup|resolve host:?|host name) "?)[\w.-]+`,
+	`(lookup )[\w.-]+( on [\d\[]|: no such host)`,
+	`(^|\\[nt]|[\s"'(\[{<=:,`+"`"+`])(?:~|\.{1,2})?(?:\\?/[\pL\w.@~+-]+){2,}/?`,
 	`()\b[A-Za-z]:[\\/][^\s"']+|\\\\[\w.-]+\\[^\s"']+`,
 	`()\b\d{9,}\b|\+\d(?:[ .-]?\d){7,14}\b|\b\d{3,4}(?:[ .-]\d{3,4}){2,3}\b`,
 )
@@ -39,16 +45,18 @@ func compile(patterns ...string) (compiled []*regexp.Regexp) {
 var (
 	// longWord may be a key or an id, if it has a digit in a long run. An exception's name has no digit, and a model's no such run.
 	longWord = regexp.MustCompile(`[\w+/=-]{16,}`)
-	longRun  = regexp.MustCompile(`[A-Za-z0-9]{11}`)
+	// setting is a name and a small number, as in maxOutputTokens=8192.
+	setting = regexp.MustCompile(`^(?:[a-z]{2,}[A-Z_]?)+[=/]\d{1,7}$`)
+	longRun = regexp.MustCompile(`[A-Za-z0-9]{11}`)
 )
 
 // Mask hides what has the form of a secret. It cannot tell a prompt's prose from an error's.
 func Mask(text string) string {
 	for _, pattern := range secrets {
-		text = pattern.ReplaceAllString(text, "${1}"+scrub.Masked)
+		text = pattern.ReplaceAllString(text, "${1}"+scrub.Masked+"${2}")
 	}
 	return longWord.ReplaceAllStringFunc(text, func(word string) string {
-		if strings.ContainsAny(word, "0123456789") && longRun.MatchString(word) {
+		if strings.ContainsAny(word, "0123456789") && longRun.MatchString(word) && !setting.MatchString(word) {
 			return scrub.Masked
 		}
 		return word
@@ -76,6 +84,7 @@ var frames = compile(
 	`(?m)^[ \t|]*File "[^\n]*\n?(?:^(?:[ \t]*\|)?[ \t]{4}[^\n]*\n?)*`,
 	`(?m)^[ \t]+(?:at [^\n]*|\.\.\. \d+ more[^\n]*)\n?`,
 	`(?m)^goroutine \d+ \[[^\n]*\n?|^[^\s][^\n]*\n\t[^\n]*\.go:\d+[^\n]*\n?`,
+	`\\+n {2,}at [^\\"\n]*`,
 	`File "[^"\n]{1,300}", line \d+(?:, in \S+)?|\sat (?:async |new )?[\w.$<>]{1,200} ?\([^()\n]{0,300}\.[a-z]{1,5}(?::\d+){1,2}\)`,
 )
 

@@ -24,7 +24,20 @@ func TestWhatIsMasked(t *testing.T) {
 		"user_id=4711 may not use arn:aws:iam::1:role/x":                 "user_id=# may not use #",
 		"mail someone@example.com":                                       "mail #",
 		"bad value [SQL: SELECT * FROM users]":                           "bad value [SQL: #",
+		"Authorization: Token abcdefghijkl refused":                      "Authorization: Token # refused",
+		"Authorization: Basic dTpw":                                      "Authorization: Basic #",
+		`{'authorization': 'abcdefgh', 'passphrase': 'x y'}`:             `{'authorization': '#', 'passphrase': '#'}`,
+		`{'api_key': b'abcdef', 'token': ['abcdef']}`:                    `{'api_key': b'#', 'token': ['#']}`,
+		"Cookie: a=b; session=abcdef":                                    "Cookie: #",
+		`https:\/\/app:pw@db\/main or \/srv\/app`:                        `https:\/\/# or #`,
+		`in </srv/a> {/srv/b}\n/srv/c /données/clé`:                      `in <#> {#}\n# #`,
+		"dial 2001:db8::1 or [::1]:8080":                                 "dial # or #",
+		"use glpat-abcdEFGH_ijkl or ya29.a0Af-H6_SMB":                    "use # or #",
+		"lookup vault on 10.0.0.2:53 or lookup db: no such host":         "lookup # on # or lookup #: no such host",
 
+		"Basic authentication is required, and bearer instruments are refused":            "",
+		"The lookup failed, as std::bad_alloc did":                                        "",
+		"maxOutputTokens=8192 is too many for additionalProperties/0":                     "",
 		"The date 2026-12-31 is past, and 1048576 bytes of application/json are too many": "",
 		"gpt-4o-mini-2024-07-18 takes 128000 tokens, from 10:30 to 11:45, and/or less":    "",
 		"InvalidParameterCombinationException: width must be between 1 and 4096":          "",
@@ -44,6 +57,7 @@ func TestStackFramesAreDropped(t *testing.T) {
 		"Error: no such city\n    at run (file:///a.js:1:2)\n    at async main (b.js:3:4)":                                            "Error: no such city",
 		"Error: no such city at run (a.js:1:2) at Main.go (Main.java:3)":                                                              "Error: no such city",
 		"no such city\n\ngoroutine 7 [running]:\nmain.run(0x1)\n\t/src/a.go:12 +0x1d\n":                                               "no such city",
+		`{"stack":"Error: x\n    at run (node:internal/x:3:4)\n    at /a.js:1:2"}`:                                                    `{"stack":"Error: x"}`,
 		"Meet me at noon (or at 1:30)": "Meet me at noon (or at 1:30)",
 	} {
 		if got := withoutFrames(text); got != want {
