@@ -51,7 +51,8 @@ type Dialect interface {
 	// Redact takes the words of its failures out of a whole event, and gives each failed status its class.
 	Redact(response *Response, event *Event, redactions Redactions) error
 	// MayHideFailure reports whether some bytes that could not be read may be, or be part of, a failure.
-	MayHideFailure(unread []byte) bool
+	// wasHealthy is the isHealthy of the bytes before them in their message.
+	MayHideFailure(unread []byte, wasHealthy bool) (mayHide, isHealthy bool)
 	// EmptyTask returns the response to a get of a task that has only its ids, and is working.
 	EmptyTask(call *Call, taskID, contextID string) []byte
 

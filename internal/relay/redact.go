@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"bytes"
 	"cmp"
 	"net/http"
 
@@ -24,16 +25,26 @@ func redactWhole(redactor *redact.Redactor, response *a2a.Response, event *a2a.E
 	return response.Call.Dialect.Redact(response, event, redactions) == nil
 }
 
-// mayLeak reports whether an event has, or may have, a failure's words. wasUnread says that an earlier part of its message had a problem.
-func mayLeak(response *a2a.Response, event *a2a.Event, wasUnread bool) bool {
-	isUnread := wasUnread || event.Problem != nil || response.Format == frame.Opaque && response.Call.Operation != ""
-	return len(event.Failures) > 0 || event.IsFailing || isUnread && response.Call.Dialect.MayHideFailure(event.Bytes)
+// signs is what the earlier parts of a message have shown: a problem, and since then a healthy state.
+type signs struct{ isUnread, isHealthy bool }
+
+// mayLeak notes an event, and reports whether it has, or may have, a failure's words.
+func (s *signs) mayLeak(response *a2a.Response, event *a2a.Event) (mayHide bool) {
+	isLines := response.Format == frame.Opaque && response.Call.Operation != ""
+	if s.isUnread = s.isUnread || event.Problem != nil; s.isUnread || isLines {
+		mayHide, s.isHealthy = response.Call.Dialect.MayHideFailure(event.Bytes, s.isHealthy)
+	}
+	if isLines && bytes.HasSuffix(event.Bytes, []byte("\n")) {
+		s.isHealthy = false
+	}
+	return len(event.Failures) > 0 || event.IsFailing || mayHide
 }
 
 // flow is what redact knows of the message that is passing in parts.
 type flow struct {
-	// hasBegun says that some has been let through, isUnread that some had a problem, and isWithheld that the rest is being dropped.
-	hasBegun, isUnread, isWithheld bool
+	// hasBegun says that some has been let through, and isWithheld that the rest is being dropped.
+	hasBegun, isWithheld bool
+	signs
 }
 
 // redact fails closed: what it cannot take the words out of is replaced, or else cut. It reports false if the event is to be dropped.
@@ -42,7 +53,8 @@ func (r *run) redact(event *a2a.Event) (isKept bool) {
 	if redactor == nil || r.own != nil || event.Kind == frame.Filler && !r.isSealed() {
 		return true // What the proxy writes itself comes from gets that have been redacted.
 	}
-	if r.flow.isUnread = before.isUnread || event.Problem != nil; event.Kind != frame.Part {
+	mayLeak := r.flow.mayLeak(&r.response, event)
+	if event.Kind != frame.Part {
 		r.flow = flow{}
 	}
 	runID := c.task.id
@@ -55,7 +67,7 @@ func (r *run) redact(event *a2a.Event) (isKept bool) {
 			failure.Text = redactor.For(&c.a2a, runID, failure).Words(failure.Text)
 		}
 		return true
-	case !before.isWithheld && !r.isSealed() && !mayLeak(&r.response, event, before.isUnread):
+	case !before.isWithheld && !r.isSealed() && !mayLeak:
 		r.flow.hasBegun = event.Kind == frame.Part
 		return true
 	case before.hasBegun:

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -91,5 +92,30 @@ func TestRedactDropsAMemberWhoseNameIsASecret(t *testing.T) {
 	// Two masked names would be the same, which protobuf's JSON parsers reject.
 	if body := s.play(t.Context(), t, newTestRelay(t, config.Config{Redact: new(config.Redact)})); strings.Contains(body, "/srv") || !strings.Contains(body, `{"field":"name"}`) {
 		t.Errorf("got %s", body)
+	}
+}
+
+func TestRedactJudgesWhatItCannotParseTheSameInAnySplit(t *testing.T) {
+	const lines, secret = "application/x-ndjson", "hunter2"
+	working := `{"task":` + taskOf("t", "WORKING", "") + "}\n"
+	about := func(count int) string { return artifacts(artifactOf("a", strings.Repeat("an error ", count))) }
+	for name, test := range map[string]struct{ contentType, body string }{
+		"a failed line":             {lines, working + `{"statusUpdate":{` + status("FAILED", said(secret)) + "}}\n"},
+		"an error after a line":     {lines, working + `{"error":{"message":"` + secret + `"}}`},
+		"a healthy line":            {lines, working + `{"task":` + taskOf("t", "COMPLETED", "", about(50)) + "}"},
+		"a long healthy line":       {lines, `{"task":{` + status("COMPLETED", "") + "," + about(10<<10) + "}}\n" + working},
+		"large, malformed, healthy": {"application/json", `{"task":{` + status("COMPLETED", "") + `,"score":NaN,` + about(10<<10) + "}}"},
+	} {
+		for _, size := range []int{7, 100, 4000} {
+			var pieces []string
+			for piece := range slices.Chunk([]byte(test.body), size) {
+				pieces = append(pieces, string(piece))
+			}
+			s := scene{runs: list(sends(test.contentType, pieces...))}
+			got := s.play(t.Context(), t, newTestRelay(t, config.Config{Redact: new(config.Redact), MaxBuffer: 8 << 10}))
+			if strings.Contains(got, secret) || !strings.Contains(test.body, secret) && got != test.body {
+				t.Errorf("%s, in pieces of %d: got %.300s", name, size, got)
+			}
+		}
 	}
 }

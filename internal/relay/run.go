@@ -303,6 +303,9 @@ func (r *run) newDecoder() a2a.Decoder {
 		response.Format = frame.Opaque
 	}
 	if response.Format == frame.Opaque {
+		if response.Redacts && response.Call.Operation != "" && encoding == httpmsg.Identity {
+			return new(lineDecoder)
+		}
 		return new(a2a.Unread)
 	}
 	decoder := r.call.a2a.Dialect.ReadResponse(response)

@@ -68,9 +68,9 @@ type pushedBody struct {
 	io.ReadCloser
 	dryRun bool
 	record observe.Call
-	// redactor may be nil. isUnread says that the push has had a problem.
+	// redactor may be nil.
 	redactor *redact.Redactor
-	isUnread bool
+	signs    signs
 
 	// mu guards the memory lease, since the transport may read on after the handler has returned.
 	mu       sync.Mutex
@@ -149,7 +149,7 @@ func (b *pushedBody) nextEvent() *a2a.Event {
 	for i := range event.Failures {
 		b.record.Failure(&event.Failures[i])
 	}
-	if b.isUnread = b.isUnread || event.Problem != nil; b.redactor != nil && mayLeak(&b.response, event, b.isUnread) && !redactWhole(b.redactor, &b.response, event, "") {
+	if b.redactor != nil && b.signs.mayLeak(&b.response, event) && !redactWhole(b.redactor, &b.response, event, "") {
 		b.err = errUnredacted
 		return nil
 	}

@@ -59,7 +59,7 @@ func (Dialect) Redact(response *a2a.Response, event *a2a.Event, redactions a2a.R
 }
 
 // MayHideFailure implements [a2a.Dialect]. The decoder has looked at the start of a frame that it could not read.
-func (Dialect) MayHideFailure([]byte) bool { return false }
+func (Dialect) MayHideFailure([]byte, bool) (mayHide, isHealthy bool) { return false, false }
 
 func (p *parent) redacted(version a2a.Version, r *a2a.Redaction) protoedit.Message {
 	fields := numbersOf(version)

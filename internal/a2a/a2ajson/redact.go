@@ -208,6 +208,7 @@ var (
 )
 
 // MayHideFailure implements [a2a.Dialect].
-func (Binding) MayHideFailure(unread []byte) bool {
-	return failedState.Match(unread) || failureSigns.Match(unread) && !healthySigns.Match(unread)
+func (Binding) MayHideFailure(unread []byte, wasHealthy bool) (mayHide, isHealthy bool) {
+	isHealthy = wasHealthy || healthySigns.Match(unread)
+	return failedState.Match(unread) || !isHealthy && failureSigns.Match(unread), isHealthy
 }
