@@ -201,7 +201,7 @@ func TestWhatRedactLeaves(t *testing.T) {
 	t.Parallel()
 	task := func(id, text, metadata string) string {
 		return fmt.Sprintf(`{"id":%q,"contextId":"c","status":{"state":"TASK_STATE_FAILED","message":{"messageId":"m","role":"ROLE_AGENT","parts":[{"text":%q}],"metadata":{%s}}},`+
-			`"history":[{"messageId":"h","role":"ROLE_AGENT","parts":[{"text":"Half way"}]}],"artifacts":[{"artifactId":"a","parts":[{"text":"A draft"}]}],"metadata":{"team":"blue"}}`, id, text, metadata)
+			`"history":[{"messageId":"h","role":"ROLE_AGENT","parts":[{"text":"Half way"}]}],"artifacts":[{"artifactId":"a","parts":[{"text":"A draft"}]}],"metadata":{"zipcode":"N1","haystack":"blue"}}`, id, text, metadata)
 	}
 	const limited = "a-task-that-was-rate-limited"
 	bodies := map[string]string{
@@ -226,7 +226,7 @@ func TestWhatRedactLeaves(t *testing.T) {
 		return got
 	}
 	first := get(proxy.URL, "/tasks/"+limited)
-	contains(t, first.body, "Half way", "A draft", `"metadata":{"team":"blue"}`, classMember("transient"), "Wait 20 s.")
+	contains(t, first.body, "Half way", "A draft", `"metadata":{"zipcode":"N1","haystack":"blue"}`, classMember("transient"), "Wait 20 s.")
 	equal(t, "Retry-After", first.Header.Get("Retry-After"), "20")
 	words := gjson.Get(first.body, "status.message.parts.0.text").Str
 	contains(t, get(proxy.URL, "/tasks").body, words, "I will not open [redacted] for you.")

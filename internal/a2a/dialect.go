@@ -49,6 +49,7 @@ type Dialect interface {
 	// Patch returns a task or a status event, as its decoder returned it, in another state. No trace is left of a failure of the agent's.
 	Patch(response *Response, message []byte, patch Patch) ([]byte, error)
 	// Redact takes the words of its failures out of a whole event, and gives each failed status its class.
+	// A server-sent event that has none loses only a cause that it gives ahead of time.
 	Redact(response *Response, event *Event, redactions Redactions) error
 	// MayHideFailure reports whether some bytes that could not be read may be, or be part of, a failure.
 	// wasHealthy is the isHealthy of the bytes before them in their message.

@@ -14,6 +14,7 @@ var secrets = compile(
 	`(?i)\b([a-z][a-z0-9+.-]{0,30}:\\*/\\*/)(?:[^\s"'<>\\]|\\+/)+`,
 	`(?i)(\[(?:SQL|parameters): )[^\n]*`,
 	`(?i)\b(authorization\\*["']?\s*[:=]\s*\\*["']?(?:bearer|basic|token|api-?key) +)[\w.~+/=-]+`,
+	`(?i)\b(data source=|user id=|for user ["'])[^\s"';]+`,
 	`(?i)\b(cookie: *)\w[^\n"'\\]*`,
 	// In a sentence, "basic" is followed by an ordinary word.
 	`\b((?:Bearer|BEARER) +)[\w.~+/=-]{8,}`,

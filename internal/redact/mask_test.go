@@ -22,6 +22,7 @@ func TestWhatIsMasked(t *testing.T) {
 		`denied C:\Users\app\key.pem today`:                              "denied # today",
 		"in organization org-a1B2c3D4 and account 123456789012":          "in organization # and account #",
 		"user_id=4711 may not use arn:aws:iam::1:role/x":                 "user_id=# may not use #",
+		`login failed for user "app" at Data Source=sql01;`:              `login failed for user "#" at Data Source=#;`,
 		"mail someone@example.com":                                       "mail #",
 		"bad value [SQL: SELECT * FROM users]":                           "bad value [SQL: #",
 		"Authorization: Token abcdefghijkl refused":                      "Authorization: Token # refused",

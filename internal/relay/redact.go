@@ -68,7 +68,9 @@ func (r *run) redact(event *a2a.Event) (isKept bool) {
 		}
 		return true
 	case !before.isWithheld && !r.isSealed() && !mayLeak:
-		r.flow.hasBegun = event.Kind == frame.Part
+		if r.flow.hasBegun = event.Kind == frame.Part; event.Kind == frame.Whole && r.response.Format == frame.Events {
+			_ = c.a2a.Dialect.Redact(&r.response, event, nil) // Only a failure can make it fail.
+		}
 		return true
 	case before.hasBegun:
 		r.state, r.mustAbort = discarding, true

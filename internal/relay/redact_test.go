@@ -47,6 +47,10 @@ func TestRedactFailsClosed(t *testing.T) {
 			return responds(http.StatusOK, "", secret)(w, r)
 		})},
 
+		{
+			name: "on the event before", want: "submitted|a=Half|failed transient",
+			runs: list(opened(writes(artifactOf("a", "Half"), `,"metadata":{"adk_error_message":"`+secret+`"}`), update("FAILED", why))),
+		},
 		{name: "in the history alone", path: get, runs: answers(taskOf("t", "FAILED", "", history(asked, agno))), want: "failed transient"},
 		{name: "a copy in two parts", path: get, runs: copied(`{"text":"Overloaded: "},{"text":"` + secret + `"}`), want: "failed transient"},
 		{name: "a copy of a data part", path: get, runs: copied(`{"data":{"error":"Overloaded: ` + secret + `"}}`), want: "failed transient"},

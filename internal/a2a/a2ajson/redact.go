@@ -1,6 +1,7 @@
 package a2ajson
 
 import (
+	"bytes"
 	"cmp"
 	"regexp"
 	"slices"
@@ -17,6 +18,10 @@ import (
 
 // Redact implements [a2a.Dialect].
 func (b Binding) Redact(response *a2a.Response, event *a2a.Event, redactions a2a.Redactions) error {
+	if len(event.Failures) == 0 {
+		dropEarlyCause(response, event)
+		return nil
+	}
 	data := dataOf(response, event.Bytes)
 	err := jsonscan.Check(data)
 	body := string(data)
@@ -34,6 +39,31 @@ func (b Binding) Redact(response *a2a.Response, event *a2a.Event, redactions a2a
 	}
 	event.Bytes, event.Changed = withData(response, event.Bytes, body), true
 	return nil
+}
+
+// earlyCause begins the members in which ADK gives a failure's cause on the event before the failed status.
+const earlyCause = "adk_error_"
+
+func hasEarlyCause(event []byte) bool { return bytes.Contains(event, []byte(`"`+earlyCause)) }
+
+func dropEarlyCause(response *a2a.Response, event *a2a.Event) {
+	if !hasEarlyCause(event.Bytes) || event.Problem != nil {
+		return
+	}
+	data := dataOf(response, event.Bytes)
+	if jsonscan.Check(data) != nil {
+		return
+	}
+	body := string(data)
+	update := jsonscan.Parse(body, 0)
+	for _, wrapper := range []string{"result", "artifactUpdate", "statusUpdate"} {
+		if inner := update.Member(wrapper); inner.IsObject() {
+			update = inner
+		}
+	}
+	if edits := update.Member("metadata").Remove(func(name string, _ jsonscan.Value) bool { return strings.HasPrefix(name, earlyCause) }); len(edits) > 0 {
+		event.Bytes, event.Changed = withData(response, event.Bytes, jsonscan.Apply(body, edits)), true
+	}
 }
 
 // redactPage is for an error that is not A2A's. Markup is never kept, since it hides stack frames from the patterns.

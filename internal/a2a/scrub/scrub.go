@@ -23,14 +23,15 @@ const (
 )
 
 var (
-	stackName  = regexp.MustCompile(`(?i)stack|trace(back)?$|frames$`)
+	stackName  = regexp.MustCompile(`(?i:(^|[^a-z])(stack|trace(back)?$|frames$))|Stack|Trace(back)?$`)
 	secretName = regexp.MustCompile(`(?i)(key|token|secret|password|passwd|authorization|cookie|signature|credentials?|host|hostname|` +
 		`(account|organi[sz]ation|org|project|subscription|workspace|customer|user)_?(id|number)?)$`)
-	codeName = regexp.MustCompile(`(?i)code$|^status$`)
-	waitName = regexp.MustCompile(`(?i)^retry[_-]?(after|delay)`)
-	idName   = regexp.MustCompile(`(?i)^(task|context|message)_?id$`)
-	number   = regexp.MustCompile(`^"?-?\d{1,8}(\.\d{1,9})?m?s?"?$`)
-	token    = regexp.MustCompile(`^"[\w./-]{1,128}"$`)
+	codeName        = regexp.MustCompile(`(?i)code$|^status$`)
+	failureCodeName = regexp.MustCompile(`(?i)^code$|err|exception|fail|status|exit|reason`)
+	waitName        = regexp.MustCompile(`(?i)^retry[_-]?(after|delay)`)
+	idName          = regexp.MustCompile(`(?i)^(task|context|message)_?id$`)
+	number          = regexp.MustCompile(`^"?-?\d{1,8}(\.\d{1,9})?m?s?"?$`)
+	token           = regexp.MustCompile(`^"[\w./-]{1,128}"$`)
 )
 
 // Value returns what stays of a value that is all about a failure, or "" if nothing does.
@@ -125,7 +126,8 @@ func (s scrubber) member(name string, v jsonscan.Value, inErrorInfo bool, depth 
 
 // Speaks reports whether a member of a task's or an event's metadata is about its failure.
 func Speaks(name string, v jsonscan.Value, r *a2a.Redaction) bool {
-	return name != classify.Key && (evidence.NamesFailure(name) || stackName.MatchString(name) || v.IsString() && r.IsCopy(v.Str))
+	isOtherCode := codeName.MatchString(name) && !failureCodeName.MatchString(name) // such as a postal one
+	return name != classify.Key && (evidence.NamesFailure(name) && !isOtherCode || stackName.MatchString(name) || v.IsString() && r.IsCopy(v.Str))
 }
 
 // Metadata returns a task's or an event's, less what speaks of its failure. Every other byte stays.
