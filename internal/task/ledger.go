@@ -163,9 +163,9 @@ func (l *Ledger) Update(ctx context.Context, publicID string, limit time.Duratio
 
 // HasLiveRecords reports whether some task of a name would be shown wrongly without its record.
 func HasLiveRecords(ctx context.Context, store Store, name string, keep time.Duration) bool {
-	values, _ := store.Sample(ctx, name, Records, sampleSize) // It is only for a warning.
-	for _, data := range values {
-		record, err := decodeRecord(data, keep)
+	items, _ := store.List(ctx, Key{Name: name, Kind: Records}, sampleSize) // It is only for a warning.
+	for _, item := range items {
+		record, err := decodeRecord(item.Value, keep)
 		if err == nil && time.Now().Before(record.Expires) && (record.CurrentID != record.PublicID || record.Phase != Running && record.Ending == "") {
 			return true
 		}

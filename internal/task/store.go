@@ -20,8 +20,8 @@ type Store interface {
 	// Swap stores item if the key's value is still old, or if old is nil and there is none. An item with no value deletes old.
 	Swap(ctx context.Context, key Key, old []byte, item Item) (swapped bool, err error)
 	Delete(ctx context.Context, key Key) (existed bool, err error)
-	// Sample returns the values of up to limit items of one kind.
-	Sample(ctx context.Context, name string, kind Kind, limit int) ([][]byte, error)
+	// List returns up to limit items of a key's name and kind whose digests follow the key's, in their order.
+	List(ctx context.Context, after Key, limit int) ([]Listed, error)
 	// Sweep deletes a name's expired items. keep is the lifetime of a record that states none.
 	Sweep(ctx context.Context, name string, keep time.Duration) error
 }
@@ -33,6 +33,12 @@ var ErrLock = errors.New("could not lock")
 type Item struct {
 	Value   []byte
 	Expires time.Time
+}
+
+// Listed is an item's digest and value.
+type Listed struct {
+	Digest string
+	Value  []byte
 }
 
 // Kind says what an item is.

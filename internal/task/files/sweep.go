@@ -38,19 +38,24 @@ func (s *Store) list(ctx context.Context, dir string) ([]string, error) {
 	})
 }
 
-// Sample implements [task.Store].
-func (s *Store) Sample(ctx context.Context, name string, kind task.Kind, limit int) (values [][]byte, err error) {
-	paths, err := s.list(ctx, task.Dir(name, kind))
-	for _, file := range paths[:min(limit, len(paths))] {
-		value, err := s.Get(ctx, task.Key{Name: name, Kind: kind, Digest: path.Base(file)})
+// List implements [task.Store].
+func (s *Store) List(ctx context.Context, after task.Key, limit int) (items []task.Listed, err error) {
+	paths, err := s.list(ctx, task.Dir(after.Name, after.Kind))
+	slices.Sort(paths)
+	for _, file := range paths {
+		key := task.Key{Name: after.Name, Kind: after.Kind, Digest: path.Base(file)}
+		if key.Digest <= after.Digest || len(items) == limit {
+			continue
+		}
+		value, err := s.Get(ctx, key)
 		if err != nil {
-			return values, err
+			return items, err
 		}
 		if value != nil {
-			values = append(values, value)
+			items = append(items, task.Listed{Digest: key.Digest, Value: value})
 		}
 	}
-	return values, err
+	return items, err
 }
 
 // Sweep implements [task.Store]. A damaged item expires by its time of modification, and one of an unknown version never does.

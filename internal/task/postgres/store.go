@@ -3,6 +3,7 @@ package postgres
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"runtime"
 	"strings"
@@ -149,12 +150,16 @@ func (s *Store) Delete(ctx context.Context, key task.Key) (bool, error) {
 	return deleted == 1, err
 }
 
-// Sample implements [task.Store].
-func (s *Store) Sample(ctx context.Context, name string, kind task.Kind, limit int) ([][]byte, error) {
-	dir := task.Dir(name, kind)
+// List implements [task.Store].
+func (s *Store) List(ctx context.Context, after task.Key, limit int) (items []task.Listed, err error) {
+	const digestSize = 2 * sha256.Size
 	// The character after the slash is the zero.
-	return s.values(ctx, `SELECT value FROM a2a_failure_items WHERE key > @from AND key < @to LIMIT @limit`,
-		pgx.NamedArgs{"from": dir + "/", "to": dir + "0", "limit": limit})
+	rows, err := s.values(ctx, `SELECT convert_to(right(key, @size), 'UTF8') || value FROM a2a_failure_items WHERE key > @from AND key < @to ORDER BY key LIMIT @limit`,
+		pgx.NamedArgs{"size": digestSize, "from": after.Path(), "to": task.Dir(after.Name, after.Kind) + "0", "limit": limit})
+	for _, row := range rows {
+		items = append(items, task.Listed{Digest: string(row[:digestSize]), Value: row[digestSize:]})
+	}
+	return items, err
 }
 
 // Sweep implements [task.Store]. Each row has its expiry, so it sweeps every name.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -15,7 +16,8 @@ import (
 // CheckStore tests what every [task.Store] must do. a and b are two processes' views of one that is empty.
 func CheckStore(t *testing.T, a, b task.Store) {
 	for name, test := range map[string]func(checker){
-		"swap": checker.swap, "keys": checker.keys, "contention": checker.contention, "sweep": checker.sweep, "ended context": checker.endedContext,
+		"swap": checker.swap, "keys": checker.keys, "contention": checker.contention, "sweep": checker.sweep, "list": checker.list,
+		"ended context": checker.endedContext,
 	} {
 		t.Run(name, func(t *testing.T) { test(checker{t, a, b}) })
 	}
@@ -128,8 +130,31 @@ func (c checker) sweep() {
 		c.Error(err)
 	}
 	c.expectValue(c.key("expired"), nil)
-	if values, err := c.b.Sample(c.Context(), c.Name(), task.Records, 10); len(values) != 1 || string(values[0]) != string(live.Value) || err != nil {
-		c.Errorf("left %q, and %v", values, err)
+	if items, err := c.b.List(c.Context(), task.Key{Name: c.Name(), Kind: task.Records}, 10); len(items) != 1 || string(items[0].Value) != string(live.Value) || err != nil {
+		c.Errorf("left %q, and %v", items, err)
+	}
+}
+
+func (c checker) list() {
+	var want, got []task.Listed
+	for i := range 7 {
+		id := strconv.Itoa(i)
+		stored := item(id, time.Hour)
+		c.expectSwap(c.a, c.key(id), nil, stored, true)
+		c.expectSwap(c.a, task.KeyOf(c.Name(), task.Sends, id), nil, stored, true)
+		want = append(want, task.Listed{Digest: task.Digest(id), Value: stored.Value})
+	}
+	slices.SortFunc(want, func(a, b task.Listed) int { return strings.Compare(a.Digest, b.Digest) })
+	after := task.Key{Name: c.Name(), Kind: task.Records}
+	for _, size := range []int{3, 3, 1} {
+		page, err := c.b.List(c.Context(), after, 3)
+		if len(page) != size || err != nil {
+			c.Fatalf("got a page of %d and %v, want %d", len(page), err, size)
+		}
+		got, after.Digest = append(got, page...), page[size-1].Digest
+	}
+	if fmt.Sprint(got) != fmt.Sprint(want) {
+		c.Errorf("got %q, want %q", got, want)
 	}
 }
 
