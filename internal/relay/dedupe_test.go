@@ -116,7 +116,7 @@ func TestAFailureHoldsAKeyAndReleasesAnyOtherClaim(t *testing.T) {
 	for kind, message := range bothKinds {
 		for _, method := range sendMethods {
 			for _, outcome := range []string{stateFailed, stateCanceled} {
-				withSlowAgent(t, kind+" "+method+" "+outcome, dedupeOn, func(t *testing.T, r *storageRig) {
+				withSlowAgent(t, kind+" "+method+" "+outcome, dedupeOn, func(_ *testing.T, r *storageRig) {
 					var early sync.WaitGroup
 					early.Go(func() { r.call(method, message) })
 					time.Sleep(time.Second)
@@ -142,7 +142,7 @@ func TestARepeatSeesARecoveredTaskUnderItsPublicID(t *testing.T) {
 	for kind, message := range bothKinds {
 		for _, first := range []string{methodSend, methodBlocking} {
 			for _, second := range []string{methodBlocking, methodStream} {
-				withSlowAgent(t, kind+" "+first+" "+second, dedupeRecovers, func(t *testing.T, r *storageRig) {
+				withSlowAgent(t, kind+" "+first+" "+second, dedupeRecovers, func(_ *testing.T, r *storageRig) {
 					r.leaveAfter(slowTime, first, message)
 					public := map[string]int{methodSend: 1, methodBlocking: 2}[first]
 					got := r.call(second, message)
@@ -241,7 +241,7 @@ func TestWhatASendThatNamedNoTaskLeaves(t *testing.T) {
 }
 
 func TestWithTheStoreDownOnlyASendWithNoKeyRuns(t *testing.T) {
-	withSlowAgent(t, "", dedupeOn, func(t *testing.T, r *storageRig) {
+	withSlowAgent(t, "", dedupeOn, func(_ *testing.T, r *storageRig) {
 		r.fillDisk()
 		r.requireHeard(r.call(methodSend, keyed), "", "transient")
 		r.requireRuns(0)
@@ -288,7 +288,7 @@ func TestOnlySoManySendsGoOnWithoutTheirCallers(t *testing.T) {
 }
 
 func TestAStreamedRepeatOfAContinuingSendEndsWhenItsTaskWaits(t *testing.T) {
-	withSlowAgent(t, "", dedupeOn, func(t *testing.T, r *storageRig) {
+	withSlowAgent(t, "", dedupeOn, func(_ *testing.T, r *storageRig) {
 		message := keyed + `"taskId":"` + sceneTask + `",`
 		r.requireHeard(r.call(methodBlocking, message), "TASK_STATE_INPUT_REQUIRED")
 		r.requireHeard(r.call(methodStream, message), "TASK_STATE_INPUT_REQUIRED")
@@ -302,7 +302,7 @@ func TestAContinuingStreamThatAsksAgainAtOnceNamesItsTask(t *testing.T) {
 	asTask := streams(sse(fmt.Sprintf(envelope, `{"task":`+waiting+`}`)))
 	asUpdate := streams(sse(fmt.Sprintf(envelope, `{"statusUpdate":{"taskId":"`+sceneTask+`","contextId":"c",`+status("INPUT_REQUIRED", said("Which?"))+`}}`)))
 	for name, answer := range map[string]execution{"a task": asTask, "an update": asUpdate, "an update and a cut": thenCut(asUpdate)} {
-		withSlowAgent(t, name, dedupeOn, func(t *testing.T, r *storageRig) {
+		withSlowAgent(t, name, dedupeOn, func(_ *testing.T, r *storageRig) {
 			message := keyed + `"taskId":"` + sceneTask + `",`
 			r.callThrough(caddyhttp.HandlerFunc(answer), methodStream, message)
 			get := caddyhttp.HandlerFunc(responds(http.StatusOK, "", fmt.Sprintf(envelope, waiting)))

@@ -49,7 +49,7 @@ func (r *repeat) admit() (isAnswered bool, err error) {
 			return false, nil
 		case err != nil && !r.identity.IsKeyed && !r.hasWaited:
 			r.stopWaiting()
-			return false, nil //nolint:nilerr // A broken store fails no call that has not asked for its promise.
+			return false, nil // A broken store fails no call that has not asked for its promise.
 		case err != nil:
 			return r.fail(observe.RepeatStoreFault, classify.Transient, 0, http.StatusServiceUnavailable, "Whether the message has been sent before could not be checked. Nothing was run.")
 		case r.identity.Conflicts(held):
