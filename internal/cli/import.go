@@ -24,7 +24,7 @@ func importCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "import --config FILE [--from FILE]",
 		Short: "Copies recover's records from a Caddy storage into the configured store",
-		Long: `For each directive with recover in --config, copies the records of its name into its store.
+		Long: `For each directive with recover, stall or deduplicate in --config, copies the records of its name into its store.
 They are read from the storage that the directive of that name has in --from, or else from that
 configuration's global storage. Both are Caddyfiles or JSON, and --from defaults to --config.
 
@@ -55,9 +55,9 @@ func importRecords(ctx caddy.Context, to, from string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	directives = slices.DeleteFunc(directives, func(d config.Config) bool { return d.Retry == nil || d.Retry.Recover == nil })
+	directives = slices.DeleteFunc(directives, func(d config.Config) bool { return d.StoringOption() == "" && !d.Recovers() })
 	if len(directives) == 0 {
-		return fmt.Errorf("%s has no directive with recover", to)
+		return fmt.Errorf("%s has no directive with recover, stall or deduplicate", to)
 	}
 	var unreadable int
 	for _, directive := range directives {
@@ -123,7 +123,10 @@ func openStore(ctx caddy.Context, document gjson.Result, directive config.Config
 	if err := app.Check(); err != nil {
 		return nil, err
 	}
-	module := string(directive.Retry.Recover.Storage)
+	var module string
+	if directive.Recovers() {
+		module = string(directive.Retry.Recover.Storage)
+	}
 	if module == "" && app.Store != nil {
 		return postgres.Open(app.Store.URL)
 	}
