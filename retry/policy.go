@@ -117,6 +117,7 @@ const (
 	Refused        Reason = "refused"
 	Stopped        Reason = "stopped"
 	Exiting        Reason = "exiting"
+	NoSend         Reason = "no_saved_send"
 	// Unread is no final answer: the task must be read whole first.
 	Unread Reason = "unread"
 )

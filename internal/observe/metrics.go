@@ -55,7 +55,7 @@ func counter(name, help string, labels ...string) *prometheus.CounterVec {
 func Register(registry prometheus.Registerer) error {
 	for _, collector := range []prometheus.Collector{
 		calls, failures, failuresByRule, retries, retriesSkipped, dryRunRetries, passedThrough, heldBytes,
-		resumedStreams, ownGets, recoveredTasks, savedSends, storageFaults, stalledTasks, repeats,
+		resumedStreams, ownGets, recoveredTasks, savedSends, storageFaults, stalledTasks, repeats, &gates,
 	} {
 		err := registry.Register(collector)
 		if _, again := errors.AsType[prometheus.AlreadyRegisteredError](err); err != nil && !again {

@@ -26,6 +26,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 	"github.com/a2a-failure/caddy-a2a-failure/retry"
 )
 
@@ -101,12 +102,14 @@ func (f fixture) checkLogs(want ...string) {
 
 // failTwice records a call that is retried once and then fails.
 func failTwice(call *Call) {
-	failed := &recovery.Event{Failure: recovery.Failure{Verdict: rateLimited("", "").Verdict}}
-	call.Decided("t1", 1, failed, retry.Decision{Retry: true, Reason: retry.BeforeOutput, Wait: time.Second})
+	failed := func(id string, number int) recovery.FailedRun {
+		return recovery.FailedRun{Run: task.Run{Number: number, TaskID: id, Upstream: "agent:1"}, MessageID: "m", ContextID: "c", Verdict: rateLimited("", "").Verdict}
+	}
+	call.Decided(failed("t1", 1), retry.Decision{Retry: true, Reason: retry.BeforeOutput, Wait: time.Second})
 	call.Attempt(2)
 	call.RetryEnded(true)
 	last := rateLimited("t2", "slow down")
-	call.Decided("t2", 2, failed, retry.Decision{Reason: retry.NoAttemptsLeft})
+	call.Decided(failed("t2", 2), retry.Decision{Reason: retry.NoAttemptsLeft})
 	call.Task("t2")
 	call.Failure(last)
 }
@@ -147,8 +150,8 @@ func TestLogLines(t *testing.T) {
 	failTwice(call)
 	call.Fault(classify.Unreachable, errors.New("refused"))
 	f.checkLogs(
-		"info retrying map[attempt:1 class:transient operation:send reason:before_output rule:rate-limit source:builtin task_id:t1 wait:1s]",
-		"debug not retrying map[attempt:2 class:transient operation:send reason:attempts_exhausted rule:rate-limit source:builtin task_id:t2 wait:0s]",
+		"info retrying map[attempt:1 class:transient context_id:c current_task_id:t1 message_id:m operation:send reason:before_output rule:rate-limit source:builtin task_id:t1 upstream:agent:1 wait:1s]",
+		"info not retrying map[attempt:2 class:transient context_id:c current_task_id:t2 message_id:m operation:send reason:attempts_exhausted rule:rate-limit source:builtin task_id:t2 upstream:agent:1 wait:0s]",
 		"debug classified a failure map[class:transient operation:send rule:rate-limit source:builtin task_id:t2 text:slow down]",
 		"error no answer from the agent map[error:refused fault:unreachable operation:send]",
 	)

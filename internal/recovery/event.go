@@ -37,6 +37,8 @@ const (
 	StopAnswered
 	// TaskCreated says that the agent has given the id to a new task.
 	TaskCreated
+	// OperatorStopped says that an operator has ended the recovery.
+	OperatorStopped
 )
 
 // Event is one thing that has happened to a task.
@@ -50,6 +52,8 @@ type Event struct {
 	Where Location
 	// Failure is RunFailed's. For StopAnswered it is that of the current run, if that has failed.
 	Failure Failure
+	// Began is when a run that has failed did, if that is known.
+	Began time.Time
 	// Origin is nil unless the call has the send, and so could run the task again.
 	Origin *Origin
 
@@ -100,6 +104,7 @@ func (f *Failure) isLasting() bool { return !f.MayPass() && !f.IsWordless }
 type Origin struct {
 	Kind         retry.Kind
 	MessageID    string
+	ContextID    string
 	NamesContext bool
 	// Tally is as of the run whose id is public.
 	Tally task.Tally
@@ -157,6 +162,8 @@ type Output struct {
 	Do   Effect
 	// IsStale says that the event was about a run that has been replaced, and was dropped.
 	IsStale bool
+	// IsJudged says that this step has taken up a run's failure.
+	IsJudged bool
 	// Decision has a Reason if this step decided for or against a new run.
 	Decision retry.Decision
 	// Result is set by the step that ends a recovery.

@@ -33,7 +33,8 @@ type Budget struct {
 // that proves healthy, by making output or by outliving the time that failures have been taking, earns
 // two more, as in TCP's slow start. The zero value is ready, and it is safe for concurrent use.
 type Gate struct {
-	budget retry.Budget
+	budget  retry.Budget
+	waiting waiting
 
 	mu sync.Mutex
 	// credits are runs earned, of which the last was at creditedAt.

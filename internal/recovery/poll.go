@@ -71,7 +71,7 @@ func (p *poll) load(ctx context.Context) (err error) {
 		p.reporter.NotRunAgain(err)
 	}
 	origin.Tally, p.event.Origin = p.saved.Tally, &origin
-	p.event.Failure.At = p.failedAt(p.event.Failure.At)
+	p.event.Failure.At, p.event.Began = p.failedAt(p.event.Failure.At), p.runBegan()
 	return nil
 }
 
@@ -134,6 +134,7 @@ func (p *poll) start(ctx context.Context) (Show, error) {
 	claim, publicID, origin := p.keepClaim(ctx), p.record.PublicID, p.event.Origin
 	p.Gate.Poll(publicID, ticket, time.Now())
 	go func() {
+		began := time.Now()
 		where, failure := send()
 		if failure == nil {
 			claim.fate <- Event{Kind: RunStarted, Where: where, Origin: origin}
@@ -142,7 +143,7 @@ func (p *poll) start(ctx context.Context) (Show, error) {
 		if failure.At = time.Now(); failure.Verdict.Class.Retryable() {
 			p.Gate.SeenFailed(publicID, failure.At, failure.At)
 		}
-		claim.fate <- Event{Kind: RunFailed, Failure: *failure, Origin: origin}
+		claim.fate <- Event{Kind: RunFailed, Where: where, Began: began, Failure: *failure, Origin: origin}
 	}()
 	return ShowWorking, nil
 }

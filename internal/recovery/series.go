@@ -87,7 +87,7 @@ func (s *Series) Fail(ctx context.Context, where Location, failure Failure) Outp
 	if failure.At = time.Now(); s.IsExiting() {
 		failure.Obstacle = retry.Exiting
 	}
-	s.failure = Event{Kind: RunFailed, Run: s.record.Latest, Where: where, Failure: failure, Origin: &s.origin}
+	s.failure = Event{Kind: RunFailed, Run: s.record.Latest, Where: where, Failure: failure, Began: s.began, Origin: &s.origin}
 	s.endClaim(ctx)
 	s.roll = s.jitter()
 	e := &s.failure
@@ -104,9 +104,7 @@ func (s *Series) Fail(ctx context.Context, where Location, failure Failure) Outp
 		}
 	}
 	// With no record, other calls find by themselves that no run follows.
-	s.record, out = s.step(s.record, e)
-	s.report(e, out)
-	return out
+	return s.applyUnstored(e)
 }
 
 // Rehearse is Fail for a dry run. It leaves out the gate, and takes a task that would be read for one that did nothing.
@@ -128,6 +126,10 @@ func (s *Series) Await(ctx context.Context, inspect func(context.Context) Inspec
 	}
 	s.Gate.Forget(s.ticket)
 	s.ticket = nil
+	if s.record.PublicID == "" && !s.isRead {
+		s.Gate.waiting.addUntold(1)
+		defer s.Gate.waiting.addUntold(-1)
+	}
 	out, err := w.run(ctx)
 	switch {
 	case out.Do == Start:

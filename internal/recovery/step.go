@@ -55,6 +55,12 @@ func Step(r task.Record, e Event, p retry.Policy, now time.Time, jitter float64)
 		m.stop()
 	case TaskCreated:
 		m.taskCreated()
+	case OperatorStopped:
+		if r.Ending == "" && (r.Phase == task.Waiting || r.Phase == task.Inspecting) {
+			m.finish(task.Failed, retry.Stopped)
+		} else if r.IsStored() {
+			m.end(task.Stopped, ResultStopped)
+		}
 	}
 	return m.r, m.out
 }
@@ -82,8 +88,10 @@ func (m *machine) runFailed() {
 		m.out.Show = shownAfter[r.Ending]
 	case m.holdsClaim(), isUndecided && e.Origin != nil:
 		m.decide()
+		m.out.IsJudged = true
 	case r.Phase == task.Running:
 		m.failedWithoutSend()
+		m.out.IsJudged = r.Ending.IsFinal()
 	case r.Phase == task.Starting && e.By != r.Claimant:
 		if m.out.Show = ShowWorking; !m.now.Before(r.Due) {
 			m.finish(task.Lost, retry.OutcomeUnknown)

@@ -98,6 +98,7 @@ func events(r task.Record) map[string]Event {
 		"stop-refused":  {Kind: StopRefused, Run: r.Run},
 		"stop-answered": {Kind: StopAnswered, Run: r.Run},
 		"cancel":        {Kind: StopAnswered, Run: r.Run, IsCancel: true, Failure: transient},
+		"operator":      {Kind: OperatorStopped, Run: r.Run},
 		"created":       {Kind: TaskCreated, Origin: &Origin{MessageID: "another"}},
 	}
 }

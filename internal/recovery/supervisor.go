@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 	"github.com/a2a-failure/caddy-a2a-failure/retry"
 )
@@ -41,11 +42,20 @@ type Supervisor struct {
 
 // Reporter is told what is decided for one call. It must be safe for concurrent use.
 type Reporter interface {
-	// Decided reports whether the task's attempt of this number is followed by another.
-	Decided(publicID string, attempt int, e *Event, decision retry.Decision)
+	// Decided reports whether a run that has failed is followed by another.
+	Decided(run FailedRun, decision retry.Decision)
 	Recovered(result Result)
 	CurrentTask(id string)
 	NotRunAgain(cause error)
+}
+
+// FailedRun is a run, or an attempt at a read, with every id by which it may be looked for.
+type FailedRun struct {
+	task.Run
+	// PublicID is empty if the caller has none yet.
+	PublicID, MessageID, ContextID string
+	Verdict                        classify.Verdict
+	IsRead                         bool
 }
 
 // IsExiting reports whether the process has begun to exit.
@@ -80,6 +90,10 @@ type handle struct {
 	token string
 	// roll is the jitter of the latest failure's wait.
 	roll float64
+	// sent is the task's saved send, if a failure has been read that did not need it.
+	sent *task.Send
+	// untold has the runs of a send whose caller has no task id yet. It is nil in other calls, and until one has failed.
+	untold *untold
 }
 
 // policy follows a reload that has lowered the attempts, or taken recover away.
@@ -123,9 +137,7 @@ func (h *handle) preview(e Event) (changes bool, out Output) {
 // apply feeds an event to the stored record, or to the call's own if none is stored.
 func (h *handle) apply(ctx context.Context, e Event, limit time.Duration) (out Output, err error) {
 	if h.record.PublicID == "" || h.Ledger == nil {
-		h.record, out = h.step(h.record, &e)
-		h.report(&e, out)
-		return out, nil
+		return h.applyUnstored(&e), nil
 	}
 	var before task.Record
 	after, err := h.Ledger.Update(ctx, h.record.PublicID, limit, func(stored task.Record) (next task.Record) {
@@ -140,15 +152,31 @@ func (h *handle) apply(ctx context.Context, e Event, limit time.Duration) (out O
 	if h.report(&e, out); after.Ending != "" && before.Ending == "" {
 		h.Ledger.Forget(ctx, after.PublicID)
 	}
+	h.chronicle(ctx, before, &e, out)
 	return out, nil
+}
+
+func (h *handle) applyUnstored(e *Event) (out Output) {
+	h.record, out = h.step(h.record, e)
+	if h.report(e, out); h.record.PublicID == "" && !h.isRead && (out.Decision.Retry || h.untold != nil) {
+		h.noteUntold(e, out)
+	}
+	return out
 }
 
 func (h *handle) report(e *Event, out Output) {
 	if r := &h.record; r.PublicID != "" && r.CurrentID != r.PublicID {
 		h.reporter.CurrentTask(r.CurrentID)
 	}
-	if out.Decision.Reason != "" {
-		h.reporter.Decided(h.record.PublicID, h.record.Attempts, e, out.Decision)
+	if r := &h.record; r.IsStored() {
+		h.Gate.waiting.notePolled(r, h.Policy.MaxWait)
+	}
+	// A reader that has no send decides nothing, and reports a failure only if no other call will.
+	if h.sent != nil || h.record.Run > 0 {
+		out.Decision.Reason = reasonFor(e, out)
+	}
+	if out.Decision.Reason != "" && e.Kind != OperatorStopped {
+		h.reporter.Decided(h.failedRun(e), out.Decision)
 	}
 	if out.Result != "" {
 		h.reporter.Recovered(out.Result)

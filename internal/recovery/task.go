@@ -157,7 +157,9 @@ func (t *Task) recordAside(ctx context.Context, e Event) {
 	own, done := t.handle, make(chan struct{})
 	go func() {
 		defer close(done)
-		_, _ = own.apply(context.WithoutCancel(ctx), e, writeLimit) // The next read tries again.
+		ctx := context.WithoutCancel(ctx)
+		own.sent, _ = own.Ledger.Saved(ctx, own.record.PublicID) // It is only for the log.
+		_, _ = own.apply(ctx, e, writeLimit)                     // The next read tries again.
 	}()
 	select {
 	case <-done:

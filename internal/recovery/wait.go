@@ -20,11 +20,11 @@ const (
 // waiter is one call of Await.
 type waiter struct {
 	*Series
-	event      Event
-	inspect    func(context.Context) Inspection
-	giveUp     time.Time
-	nextLook   time.Time
-	retryAfter time.Duration
+	event              Event
+	inspect            func(context.Context) Inspection
+	giveUp             time.Time
+	nextLook, nextMark time.Time
+	retryAfter         time.Duration
 }
 
 func (w *waiter) read(ctx context.Context) {
@@ -69,6 +69,16 @@ func (w *waiter) advance(ctx context.Context) (Output, error) {
 		ctx, limit = context.WithoutCancel(ctx), writeLimit
 	}
 	changes, out := w.preview(w.event)
+	if failure.Obstacle == "" && w.record.Phase == task.Waiting && (out.Do == Start || !time.Now().Before(w.nextMark)) {
+		due := w.record.Due
+		if out.Do == Start {
+			due = time.Time{}
+		}
+		if w.nextMark = time.Now().Add(lookPause); w.mark(ctx, due) {
+			failure.Obstacle = retry.Stopped
+			changes, out = w.preview(w.event)
+		}
+	}
 	if !changes && out.Do != Start && time.Now().Before(w.nextLook) {
 		return out, nil
 	}

@@ -180,7 +180,12 @@ func (u *underRecovery) announce(run *run, event *a2a.Event) {
 	c, series := u.call, &u.call.retrier.series
 	u.isAnnounced, u.firstContext = true, cmp.Or(u.publicContext, c.task.contextID)
 	created := recovery.NewTask{Where: run.location(), Origin: originOf(&c.a2a), PublicContext: u.publicContext}
-	c.unlocked(func() { c.relay.supervisor.Created(c.ctx, created, &c.record) })
+	told, isDone := created.Where, event.Progress.Done()
+	told.ContextID = u.firstContext
+	c.unlocked(func() {
+		c.relay.supervisor.Created(c.ctx, created, &c.record)
+		c.retrier.tell(told, isDone)
+	})
 	switch {
 	case !c.isNewSend() || !a2a.IsRecoverable(c.task.id) || c.task.delivered || len(event.Failures) > 0:
 	case run.response.IsStream():

@@ -226,7 +226,7 @@ func TestNoPromptOrCredentialIsStoredOrLogged(t *testing.T) {
 		name, secret string
 		// records is the number in the storage during a wait.
 		records int
-	}{{"with a secret", testSecret, 2}, {"without one", "", 1}} {
+	}{{"with a secret", testSecret, 4}, {"without one", "", 3}} {
 		t.Run(c.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := newStorageRig(t, c.secret)

@@ -59,9 +59,10 @@ type Relay struct {
 	forRepeats *Relay
 	// outwaitsSilence says that a working task is followed however long it stands still.
 	outwaitsSilence bool
-	// ledger is nil unless some option needs a store. stopSweeping goes with it.
-	ledger       *task.Ledger
-	stopSweeping func()
+	// ledger is nil unless some option needs a store.
+	ledger *task.Ledger
+	// onClose undoes what New has begun.
+	onClose []func()
 	// exiting is closed when the process begins to exit.
 	exiting <-chan struct{}
 	// isBalanced says that lb_policy a2a may follow.
@@ -167,7 +168,7 @@ func (rl *Relay) openLedger(c *config.Config, around Surroundings) (err error) {
 		options.Secret, options.Memory = c.Retry.Recover.Secret, &around.Group.Sends
 	}
 	if rl.ledger, err = task.NewLedger(options); err == nil {
-		rl.stopSweeping = around.Sweeper.Add(rl.ledger)
+		rl.onClose = append(rl.onClose, around.Sweeper.Add(rl.ledger))
 	}
 	return err
 }
@@ -176,22 +177,21 @@ func (rl *Relay) superviseRetries(c *config.Config, around Surroundings) {
 	s := &recovery.Supervisor{Policy: c.Retry.Policy(), ReadPolicy: c.Retry.ReadPolicy(), Gate: &around.Lasting.gate, Exiting: around.Exiting}
 	s.Budget.Percent, s.Budget.Floor = c.Retry.Budget()
 	rl.supervisor, rl.holdTime, rl.idempotent, rl.recovers = s, c.Retry.HoldTime(), c.Retry.Idempotent, c.Retry.Recover != nil
+	rl.onClose = append(rl.onClose, rl.observer.WatchGate(s.Gate))
 	if !s.Policy.CanWait() {
 		rl.observer.WarnOnce("nothing will be retried, because the first backoff is too long for max_wait")
 	}
 	if rl.recovers && !rl.dryRun {
 		s.Ledger, s.Group, s.Route = rl.ledger, around.Group, around.Route
 		s.Group.Join(s)
+		rl.onClose = append(rl.onClose, func() { s.Group.Leave(s) })
 	}
 }
 
 // Close says that the directive has left the configuration. Its open calls go on.
 func (rl *Relay) Close() {
-	if rl.stopSweeping != nil {
-		rl.stopSweeping()
-	}
-	if rl.storesTasks() {
-		rl.supervisor.Group.Leave(rl.supervisor)
+	for _, undo := range rl.onClose {
+		undo()
 	}
 }
 

@@ -72,7 +72,7 @@ func (r resend) fateOf(answer *upstream.Answer, err error) (recovery.Location, *
 	defer answer.Release()
 	switch id := a2a.Storable(answer.Task.TaskID); {
 	case answer.Error != nil:
-		return recovery.Location{}, new(r.relay.failureOf(answer.Error))
+		return recovery.Location{Upstream: answer.Upstream}, new(r.relay.failureOf(answer.Error))
 	case answer.HasTask() && answer.Task.Kind == a2a.TaskContent && id != "":
 		return recovery.Location{TaskID: id, ContextID: answer.Task.ContextID, Upstream: answer.Upstream}, nil
 	}

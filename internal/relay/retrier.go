@@ -25,6 +25,8 @@ type retrier struct {
 	keptMemory memory.Lease
 	// wasRefused says that the agent has turned the current attempt down, so that failed is what the caller gets.
 	wasRefused bool
+	// upstream answered the latest attempt that was a retry.
+	upstream string
 	// nested says that the call went on to another directive.
 	nested atomic.Bool
 }
@@ -42,7 +44,7 @@ func (r *retrier) describe() {
 }
 
 func originOf(call *a2a.Call) recovery.Origin {
-	origin := recovery.Origin{Kind: retry.BoundSend, MessageID: call.MessageID, NamesContext: call.NamesContext}
+	origin := recovery.Origin{Kind: retry.BoundSend, MessageID: call.MessageID, ContextID: call.ContextID, NamesContext: call.NamesContext}
 	if call.Operation.Repeatable() {
 		origin.Kind = retry.Read
 	} else if call.Operation.Sends() && !call.Bound {
@@ -51,7 +53,16 @@ func originOf(call *a2a.Call) recovery.Origin {
 	return origin
 }
 
+// tell links the runs that were retried to the ids that the caller gets. It must be called without the request's lock.
+func (r *retrier) tell(where recovery.Location, isDone bool) {
+	if failed := r.series.Answered(r.call.ctx, where, isDone); failed != nil {
+		r.call.record.Retried(&r.call.a2a, where, failed)
+	}
+}
+
 func (r *retrier) close() {
+	t := &r.call.task
+	r.tell(recovery.Location{TaskID: a2a.Storable(t.id), ContextID: t.contextID, Upstream: r.upstream}, true)
 	r.series.Close(r.call.ctx)
 	r.keptMemory.Release()
 }
@@ -83,6 +94,9 @@ func (r *retrier) mayRetry(isStreaming bool) bool {
 func (r *retrier) prepare(run *run) {
 	c, response := r.call, &run.response
 	run.held.memory, response.WatchOutput = c.relay.memory.Lease(holdAllowance), !c.relay.recovers && c.isNewSend() && r.mayRetry(true)
+	if response.WatchContext = response.WatchContext || c.a2a.Operation.Sends(); run.number > 1 && run.own == nil {
+		r.upstream = run.attempt.Upstream()
+	}
 	if c.request.Body.Keeping() == attempt.Whole && c.request.Isolated() {
 		response.Limits.Hold = c.relay.maxBuffer
 	}

@@ -130,7 +130,7 @@ func (r *router) learn(run *run) {
 		}
 	}
 	id, before := c.task.contextID, affinity.Placement{}
-	if r.knowsContext = r.knowsContext || !run.response.WatchContext; id == "" || r.knowsContext {
+	if r.knowsContext = r.knowsContext || !r.watchesContext(); id == "" || r.knowsContext {
 		return
 	}
 	if r.knowsContext = true; id == r.contextID {

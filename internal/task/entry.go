@@ -6,6 +6,8 @@ import (
 	"time"
 )
 
+type entry interface{ Stall | Claim | Story | Active }
+
 // storedEntry is an item that is a small value and its expiry.
 type storedEntry struct {
 	Version int             `json:"version"`
@@ -21,7 +23,7 @@ func decodeEntry(data []byte) (storedEntry, error) {
 	return stored, err
 }
 
-func readEntry[Value Stall | Claim](u use, key Key) (value Value, data []byte, err error) {
+func readEntry[Value entry](u use, key Key) (value Value, data []byte, err error) {
 	if data, err = u.get(key); data == nil {
 		return value, nil, err
 	}
@@ -36,7 +38,7 @@ func readEntry[Value Stall | Claim](u use, key Key) (value Value, data []byte, e
 }
 
 // updateEntry is [Ledger.Update] for an entry, which then lasts for lifetime. The zero value is none.
-func updateEntry[Value Stall | Claim](ctx context.Context, l *Ledger, key Key, limit, lifetime time.Duration, change func(Value) Value) (none Value, err error) {
+func updateEntry[Value entry](ctx context.Context, l *Ledger, key Key, limit, lifetime time.Duration, change func(Value) Value) (none Value, err error) {
 	u := l.begin(ctx, limit)
 	defer u.cancel()
 	for {
@@ -44,16 +46,21 @@ func updateEntry[Value Stall | Claim](ctx context.Context, l *Ledger, key Key, l
 		if err != nil {
 			return none, err
 		}
-		next, item := change(old), Item{Expires: time.Now().Add(lifetime).UTC()}
-		if next == old {
-			return old, nil
-		}
-		if next != none {
-			value, _ := json.Marshal(next) // It fails only on a time past the year 9999.
-			item.Value, _ = json.Marshal(storedEntry{formatVersion, value, item.Expires})
+		before, next, item := encodeValue(old), change(old), Item{Expires: time.Now().Add(lifetime).UTC()}
+		switch value := encodeValue(next); value {
+		case before:
+			return next, nil
+		case encodeValue(none):
+		default:
+			item.Value, _ = json.Marshal(storedEntry{formatVersion, json.RawMessage(value), item.Expires}) // The value is valid.
 		}
 		if swapped, err := u.swap(key, oldData, item); swapped || err != nil {
 			return next, err
 		}
 	}
+}
+
+func encodeValue[Value entry](value Value) string {
+	encoded, _ := json.Marshal(value) // It fails only on a time past the year 9999.
+	return string(encoded)
 }

@@ -127,7 +127,7 @@ func (k Kind) Expiry(data []byte, keep time.Duration) (time.Time, error) {
 	case Contexts, Homes:
 		stored, err := decodeContext(data)
 		return stored.Expires, err
-	case Stalls, Claims:
+	case Stalls, Claims, Stories, Actives:
 		stored, err := decodeEntry(data)
 		return stored.Expires, err
 	}

@@ -22,6 +22,7 @@ type sendHead struct {
 	Route       string              `json:"route,omitempty"`
 	Upstream    string              `json:"upstream,omitempty"`
 	ContextID   string              `json:"context_id,omitempty"`
+	MessageID   string              `json:"message_id,omitempty"`
 	Credentials [2]string           `json:"credentials,omitzero"`
 	Tally
 }
@@ -42,7 +43,7 @@ func newSealer(secret string) (cipher.AEAD, error) {
 func seal(sealer cipher.AEAD, key Key, send Send) ([]byte, error) {
 	head := sendHead{
 		send.Saved, send.Method, []byte(send.Host), []byte(send.URL), map[string][][]byte{},
-		send.Sender, send.Route, send.Upstream, send.ContextID, send.Credentials, send.Tally,
+		send.Sender, send.Route, send.Upstream, send.ContextID, send.MessageID, send.Credentials, send.Tally,
 	}
 	for name, values := range send.Header {
 		head.Header[name] = nil
@@ -74,7 +75,7 @@ func unseal(sealer cipher.AEAD, key Key, data []byte) (*Send, error) {
 	}
 	send := &Send{
 		head.Method, string(head.Host), string(head.URL), http.Header{}, body,
-		head.Sender, head.Route, head.Upstream, head.ContextID, head.Credentials, head.Tally, head.Saved,
+		head.Sender, head.Route, head.Upstream, head.ContextID, head.MessageID, head.Credentials, head.Tally, head.Saved,
 	}
 	for name, values := range head.Header {
 		send.Header[name] = nil

@@ -20,6 +20,7 @@ type Send struct {
 	Route string
 	// Upstream took the run that the caller was told of, and ContextID is that run's.
 	Upstream, ContextID string
+	MessageID           string
 	// Credentials are digests of the sender's, without and with the cookies that its answer set.
 	Credentials [2]string
 	// Tally is as of that run, and Saved is about when it began.

@@ -29,7 +29,7 @@ type Store interface {
 // ErrLock is wrapped by the error of a store that could not lock an item.
 var ErrLock = errors.New("could not lock")
 
-// Item is an encoded record, send, context alias, home, stall or claim.
+// Item is an encoded value of some [Kind].
 type Item struct {
 	Value   []byte
 	Expires time.Time
@@ -55,10 +55,13 @@ const (
 	Stalls Kind = "stalls"
 	// Claims say which sends have been made.
 	Claims Kind = "claims"
+	// Stories say what happened to each task that failed. Actives are the few that are being recovered.
+	Stories Kind = "stories"
+	Actives Kind = "active"
 )
 
 // Kinds lists them.
-func Kinds() []Kind { return []Kind{Records, Sends, Contexts, Homes, Stalls, Claims} }
+func Kinds() []Kind { return []Kind{Records, Sends, Contexts, Homes, Stalls, Claims, Stories, Actives} }
 
 // Key names an item.
 type Key struct {

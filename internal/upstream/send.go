@@ -34,7 +34,7 @@ func (c *Client) Save(run Run) (task.Send, error) {
 	withCookies.header = header
 	return task.Send{
 		Method: request.Method, Host: request.Host, URL: request.URL.RequestURI(), Header: header, Body: request.Body,
-		Sender: sender, Upstream: run.Upstream, Credentials: [2]string{c.Credentials(), withCookies.digest()},
+		Sender: sender, Upstream: run.Upstream, MessageID: a2a.Storable(c.Call.MessageID), Credentials: [2]string{c.Credentials(), withCookies.digest()},
 	}, err
 }
 

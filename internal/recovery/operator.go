@@ -1,0 +1,130 @@
+package recovery
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+	"github.com/a2a-failure/caddy-a2a-failure/retry"
+)
+
+// This file has what an operator can ask and do.
+
+// The states of a task that is being recovered.
+const (
+	StateWaiting = "waiting"
+	StateRunning = "running"
+)
+
+// Report is a task's story, and where it stands now.
+type Report struct {
+	Agent string `json:"agent"`
+	task.Story
+	// State is empty unless it is being recovered, and NextRun unless it waits.
+	State   string    `json:"state,omitempty"`
+	NextRun time.Time `json:"next_run,omitzero"`
+}
+
+// Supervisors returns one of the group's for each store that they use.
+func (g *Group) Supervisors() (distinct []*Supervisor) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, member := range g.members {
+		if !slices.ContainsFunc(distinct, func(other *Supervisor) bool { return other.Ledger.Store == member.Ledger.Store }) {
+			distinct = append(distinct, member)
+		}
+	}
+	return distinct
+}
+
+// Recovering returns a page of the tasks that any replica is recovering. next is empty after the last.
+func (s *Supervisor) Recovering(ctx context.Context, after string, limit int) (reports []Report, next string, err error) {
+	marks, next, err := s.Ledger.Actives(ctx, after, limit)
+	if err != nil {
+		return nil, "", err
+	}
+	for _, mark := range marks {
+		report, err := s.report(ctx, mark.ID, mark)
+		if err != nil {
+			return nil, "", err
+		}
+		if report.State != "" {
+			reports = append(reports, report)
+		}
+	}
+	return reports, next, nil
+}
+
+// Report returns a task's, which has no ID if nothing is known of it.
+func (s *Supervisor) Report(ctx context.Context, id string) (Report, error) {
+	mark, err := s.Ledger.UpdateActive(ctx, id, 0, func(mark task.Active) task.Active { return mark })
+	if err != nil {
+		return Report{}, err
+	}
+	return s.report(ctx, id, mark)
+}
+
+func (s *Supervisor) report(ctx context.Context, id string, mark task.Active) (report Report, err error) {
+	report.Agent = s.Ledger.Name
+	if mark.Story != nil {
+		report.Story, report.State = *mark.Story, StateRunning
+		if mark.IsStopped {
+			report.State, report.End = "", string(task.Stopped)
+		} else if !mark.Due.IsZero() {
+			report.State, report.NextRun = StateWaiting, mark.Due
+		}
+		return s.unlessOverdue(report), nil
+	}
+	if report.Story, err = s.Ledger.UpdateStory(ctx, id, func(story task.Story) task.Story { return story }); err != nil {
+		return report, err
+	}
+	record, err := s.Ledger.Lookup(ctx, id)
+	if err != nil || record.Attempts == 0 {
+		return report, err
+	}
+	// The record is the authority, and all that there is of a task whose story was not written.
+	report.ID, report.MessageID, report.ContextID = id, cmp.Or(report.MessageID, record.MessageID), cmp.Or(report.ContextID, record.PublicContext)
+	if len(report.Runs) == 0 || record.Phase == task.Running {
+		run := report.Run(record.Attempts)
+		run.TaskID, run.Upstream = record.CurrentID, record.Upstream
+	}
+	switch {
+	case record.Ending != "":
+		report.End = cmp.Or(report.End, string(record.Ending))
+	case record.Phase == task.Waiting, record.Phase == task.Inspecting:
+		report.State, report.NextRun = StateWaiting, record.Due
+	default:
+		report.State = StateRunning
+	}
+	return s.unlessOverdue(report), nil
+}
+
+// unlessOverdue ends the report of a task that nobody has asked about in time, as the next read will.
+func (s *Supervisor) unlessOverdue(report Report) Report {
+	if report.State == StateWaiting && time.Since(report.NextRun) > s.Policy.MaxWait {
+		report.State, report.NextRun, report.End, report.Reason = "", time.Time{}, string(task.Failed), string(retry.PastMaxWait)
+	}
+	return report
+}
+
+// Stop ends a task's recovery, and reports false if there was none. A run that is under way goes on, and is the last.
+func (s *Supervisor) Stop(ctx context.Context, id string, reporter Reporter) (isStopped bool, err error) {
+	var isUntold bool
+	if _, err = s.Ledger.UpdateActive(ctx, id, s.Policy.MaxWait, func(mark task.Active) task.Active {
+		isUntold = mark.Story != nil
+		isStopped, mark.IsStopped = isUntold && !mark.IsStopped, isUntold
+		return mark
+	}); err != nil || isUntold {
+		return isStopped, err
+	}
+	for t := s.Open(ctx, id, reporter); ; {
+		if t.lookupErr != nil || t.record.Attempts == 0 || t.record.Ending != "" {
+			return false, t.lookupErr
+		}
+		if out, err := t.apply(ctx, Event{Kind: OperatorStopped, Run: t.record.Run}, patientLimit); err != nil || !out.IsStale {
+			return out.Result != "", err
+		}
+	}
+}

@@ -1,0 +1,168 @@
+package recovery
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"slices"
+	"time"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+	"github.com/a2a-failure/caddy-a2a-failure/retry"
+)
+
+// This file keeps the stories and marks that operators read. A write that fails loses a line of a story, and nothing else.
+
+// The ends of a story, besides those of [task.Ending].
+const (
+	// endAnswered is any end of the task but a failure, or a wait for input.
+	endAnswered = "answered"
+	// endAccepted is a send that has been given a task which is under way.
+	endAccepted = "accepted"
+)
+
+// failedRun describes the run that an event is about, once the event has been applied.
+func (h *handle) failedRun(e *Event) FailedRun {
+	r, verdict := &h.record, e.Failure.Verdict
+	run := FailedRun{
+		Run: task.Run{
+			Number: r.Attempts, TaskID: e.Where.TaskID, Upstream: e.Where.Upstream, Began: e.Began, Ended: cmp.Or(e.Failure.At, time.Now()),
+			Class: verdict.Class, Rule: cmp.Or(verdict.Rule, string(verdict.Source)),
+		},
+		PublicID: r.PublicID, MessageID: r.MessageID, ContextID: cmp.Or(r.PublicContext, a2a.Storable(e.Where.ContextID)), Verdict: verdict, IsRead: h.isRead,
+	}
+	if e.Origin != nil && (r.PublicID == "" || run.ContextID == "") {
+		run.ContextID = a2a.Storable(cmp.Or(e.Origin.ContextID, e.Where.ContextID))
+	}
+	if sent := h.sent; sent != nil && r.Attempts == 0 {
+		run.Number, run.MessageID, run.Began = sent.Tally.Attempts, sent.MessageID, sent.Saved
+	}
+	return run
+}
+
+// reasonFor returns a step's reason, or else why a reader that has no send has let a failure stand.
+func reasonFor(e *Event, out Output) retry.Reason {
+	switch {
+	case out.Decision.Reason != "" || !out.IsJudged:
+		return out.Decision.Reason
+	case e.Failure.MayPass():
+		return retry.NoSend
+	}
+	return retry.NotTransient
+}
+
+func addFailure(story *task.Story, failed FailedRun) {
+	story.MessageID, story.ContextID = cmp.Or(story.MessageID, failed.MessageID), cmp.Or(story.ContextID, failed.ContextID)
+	run := story.Run(cmp.Or(failed.Number, max(len(story.Runs), 1)))
+	failed.Number, failed.Began, failed.Ended = run.Number, cmp.Or(run.Began, failed.Began).UTC(), failed.Ended.UTC()
+	failed.TaskID, failed.Upstream = cmp.Or(failed.TaskID, run.TaskID), cmp.Or(failed.Upstream, run.Upstream)
+	*run = failed.Run
+}
+
+func endStory(story *task.Story, end string, why retry.Reason) {
+	story.End, story.Reason, story.Ended = end, string(why), time.Now().UTC()
+	if last := len(story.Runs) - 1; end == endAnswered && last >= 0 && story.Runs[last].Ended.IsZero() {
+		story.Runs[last].Ended = story.Ended
+	}
+}
+
+// chronicle follows a change to a stored record.
+func (h *handle) chronicle(ctx context.Context, before task.Record, e *Event, out Output) {
+	r, hasEnded := h.record, h.record.Ending != before.Ending
+	isRecovery, isReplaced := r.Latest > 0 || r.Phase != task.Running, e.Kind == TaskCreated && before.IsStored() && r != before
+	hasStarted := e.Kind == RunStarted && r.Run != before.Run
+	if !out.IsJudged && !hasStarted && !isReplaced && (!hasEnded || !isRecovery) {
+		return
+	}
+	ctx = context.WithoutCancel(ctx)
+	if out.IsJudged && r.Ending == "" || hasEnded && isRecovery {
+		_, _ = h.Ledger.UpdateActive(ctx, r.PublicID, h.Policy.MaxWait, func(task.Active) (mark task.Active) {
+			if r.Ending == "" {
+				mark = task.Active{ID: r.PublicID, Due: r.Due.UTC()}
+			}
+			return mark
+		})
+	}
+	_, _ = h.Ledger.UpdateStory(ctx, r.PublicID, func(story task.Story) task.Story {
+		switch story.ID = r.PublicID; {
+		case isReplaced:
+			return task.Story{}
+		case out.IsJudged:
+			addFailure(&story, h.failedRun(e))
+		case hasStarted:
+			run := story.Run(r.Attempts)
+			run.TaskID, run.Upstream, run.Began = r.CurrentID, r.Upstream, before.Updated
+		}
+		switch {
+		case r.Ending == "":
+			story.End, story.Ended = "", time.Time{}
+		case out.Result == ResultSuccess:
+			endStory(&story, endAnswered, "")
+		case hasEnded:
+			endStory(&story, string(r.Ending), reasonFor(e, out))
+		}
+		return story
+	})
+}
+
+// untold is the story of a send that has been retried before its caller has a task id.
+type untold struct {
+	story task.Story
+	// isMarked says that the store may have a mark under the story's id, and isTold that the story has been given the task's.
+	isMarked, isTold bool
+}
+
+func (h *handle) noteUntold(e *Event, out Output) {
+	if h.untold == nil {
+		h.untold = &untold{story: task.Story{ID: "send-" + rand.Text()}}
+	}
+	if out.IsJudged {
+		addFailure(&h.untold.story, h.failedRun(e))
+	}
+	if ending := h.record.Ending; ending != "" {
+		endStory(&h.untold.story, string(ending), out.Decision.Reason)
+	}
+}
+
+// mark lists a send that waits with no record, and reports whether an operator has stopped it. due is zero if its next run is about to start.
+func (s *Series) mark(ctx context.Context, due time.Time) (isStopped bool) {
+	u := s.untold
+	if u == nil || u.isTold || s.Ledger == nil {
+		return false
+	}
+	u.isMarked = true
+	mark, _ := s.Ledger.UpdateActive(ctx, u.story.ID, s.Policy.MaxWait, func(mark task.Active) task.Active {
+		return task.Active{ID: u.story.ID, Due: due.UTC(), Story: &u.story, IsStopped: mark.IsStopped}
+	})
+	return mark.IsStopped
+}
+
+// Answered says that the caller is being told of a task, or that its call has ended without one. It returns the runs that failed before, once.
+func (s *Series) Answered(ctx context.Context, where Location, isDone bool) (failed []task.Run) {
+	u := s.untold
+	if u == nil || u.isTold {
+		return nil
+	}
+	u.isTold, failed, ctx = true, slices.Clone(u.story.Runs), context.WithoutCancel(ctx)
+	if s.Ledger == nil {
+		return failed
+	}
+	if u.isMarked {
+		_, _ = s.Ledger.UpdateActive(ctx, u.story.ID, 0, func(task.Active) task.Active { return task.Active{} })
+	}
+	story := u.story
+	if story.End == "" {
+		run := story.Run(s.Tally().Attempts)
+		run.TaskID, run.Upstream, run.Began = where.TaskID, where.Upstream, s.began.UTC()
+		end := endAccepted
+		if isDone {
+			end = endAnswered
+		}
+		endStory(&story, end, "")
+	}
+	if story.ID, story.ContextID = cmp.Or(where.TaskID, story.MessageID), cmp.Or(a2a.Storable(where.ContextID), story.ContextID); story.ID != "" {
+		_, _ = s.Ledger.UpdateStory(ctx, story.ID, func(task.Story) task.Story { return story })
+	}
+	return failed
+}
