@@ -3,7 +3,7 @@
 // adds a class to each failed task and error, and can retry transient failures.
 //
 // Importing it registers the handler http.handlers.a2a_failure and its Caddyfile directive, the
-// app and global option a2a_failure, the load balancing policy a2a, and the command caddy a2a-failure.
+// app and global option a2a_failure, the load balancing policy a2a, routes on the admin API, and the command caddy a2a-failure.
 package a2afailure
 
 import (
@@ -27,6 +27,7 @@ func init() {
 	caddy.RegisterModule(Handler{})
 	caddy.RegisterModule(App{})
 	caddy.RegisterModule(SelectionPolicy{})
+	caddy.RegisterModule(adminRoutes{})
 	httpcaddyfile.RegisterGlobalOption(config.HandlerName, parseGlobalOption)
 	httpcaddyfile.RegisterHandlerDirective(config.HandlerName, parseDirective)
 	// This is before handle and route, so that it also runs when reverse_proxy is inside one.

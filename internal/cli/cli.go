@@ -10,10 +10,10 @@ import (
 func Command() caddycmd.Command {
 	return caddycmd.Command{
 		Name:  "a2a-failure",
-		Usage: "explain|check|import",
-		Short: "Explains A2A failures, checks a deployment, and moves its records",
+		Usage: "explain|check|tasks|stop|import",
+		Short: "Explains A2A failures, checks a deployment, shows and stops recoveries, and moves their records",
 		CobraFunc: func(command *cobra.Command) {
-			command.AddCommand(explainCommand(), checkCommand(), importCommand())
+			command.AddCommand(explainCommand(), checkCommand(), tasksCommand(), stopCommand(), importCommand())
 		},
 	}
 }

@@ -231,3 +231,6 @@ func FreePorts(count int) (ports []string, err error) {
 	}
 	return ports, err
 }
+
+// AdminAddress is the host:port of the admin API.
+func (p *Process) AdminAddress() string { return p.admin }

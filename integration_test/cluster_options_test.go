@@ -14,3 +14,8 @@ func TestPostgresRunsCopiesOfASendOnce(t *testing.T) {
 	caddyfile := storeOption(c.database.URL) + balancedSite("deduplicate", "a2a", c.upstreams...)
 	testCopiesRunOnce(t, []*caddy.Process{startCaddy(t, caddyfile), startCaddy(t, caddyfile)}, c.agents)
 }
+
+func TestPostgresServesAnOperatorsCommands(t *testing.T) {
+	t.Parallel()
+	testOperatorsCommands(t, storeOption(startDatabase(t).URL))
+}

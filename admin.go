@@ -1,0 +1,37 @@
+package a2afailure
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/caddyserver/caddy/v2"
+
+	"github.com/a2a-failure/caddy-a2a-failure/config"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/admin"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
+)
+
+// adminRoutes adds /a2a_failure/tasks, /a2a_failure/task and /a2a_failure/stop to the admin API.
+type adminRoutes struct{}
+
+// CaddyModule implements [caddy.Module].
+func (adminRoutes) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "admin.api." + config.HandlerName, New: func() caddy.Module { return new(adminRoutes) }}
+}
+
+// Routes implements [caddy.AdminRouter].
+func (adminRoutes) Routes() []caddy.AdminRoute { return admin.API{Supervisors: supervisors}.Routes() }
+
+// supervisors returns one for each name and store that recover uses, in a lasting order.
+func supervisors() (all []*recovery.Supervisor) {
+	pool.Range(func(_, value any) bool {
+		if group, ok := value.(*pooledGroup); ok {
+			all = append(all, group.Supervisors()...)
+		}
+		return true
+	})
+	slices.SortStableFunc(all, func(a, b *recovery.Supervisor) int { return cmp.Compare(a.Ledger.Name, b.Ledger.Name) })
+	return all
+}
+
+var _ caddy.AdminRouter = adminRoutes{}
