@@ -14,8 +14,7 @@ groups:
           summary: "More than 5% of the tasks of {{ $labels.agent }} fail through no fault of the caller"
 
       - alert: A2AAgentUnreachable
-        # Under recover, a broken storage can set this off too. A2AStorageFailing then fires first.
-        expr: sum by (agent) (rate(caddy_a2a_failure_failures_total{source="proxy"}[5m])) > 0
+        expr: sum by (agent) (rate(caddy_a2a_failure_failures_by_rule_total{rule=~"unreachable|tls|connection-lost|timeout"}[5m])) > 0
         for: 10m
         labels:
           severity: critical
@@ -73,3 +72,35 @@ groups:
           severity: critical
         annotations:
           summary: "The storage for {{ $labels.agent }} fails at {{ $labels.operation }}, so tasks may not be recovered"
+
+      - alert: A2AOutage
+        expr: max by (agent) (caddy_a2a_failure_gate_state) == 2 and sum by (agent) (caddy_a2a_failure_waiting_tasks) > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Every run of {{ $labels.agent }} fails, and tasks wait; see caddy a2a-failure tasks"
+
+      - alert: A2ATasksStalling
+        expr: sum by (agent, cancel) (increase(caddy_a2a_failure_stalled_tasks_total[30m])) > 2
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Tasks of {{ $labels.agent }} stand still; the cancel was {{ $labels.cancel }}"
+
+      - alert: A2AFalseSuccesses
+        expr: sum by (agent) (rate(caddy_a2a_failure_failures_by_rule_total{rule=~"empty-answer|error-as-answer"}[15m])) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.agent }} completes tasks with no answer, or with an error as the answer"
+
+      - alert: A2ARepeatsRefused
+        expr: sum by (agent, result) (rate(caddy_a2a_failure_repeats_total{result=~"unknown|not_held|store_fault"}[5m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Repeated sends to {{ $labels.agent }} get an error: {{ $labels.result }}"

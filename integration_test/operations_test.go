@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -88,6 +89,17 @@ func recoverWithSecretIn(dir string) string {
 	return retryBlock(fmt.Sprintf("%s\nrecover {\nstorage file_system %q\nsecret %s\n}", quickRetry, dir, strings.Repeat("s", 32)))
 }
 
+func metricsOfAStallAndARepeat(t *testing.T) string {
+	proxy := startCaddy(t, site("stall 1s\ndeduplicate", startAgent(t, "go-2").HTTP))
+	o, send := operator{T: t, proxy: proxy}, nonBlockingSend(rand.Text(), "held ok")
+	taskID, _ := taskOfAnswer(o.post(send))
+	o.post(send)
+	eventually(t, "the stall", func() bool { return o.state(taskID) == "FAILED" })
+	page, err := proxy.Admin(testContext(t), "/metrics")
+	must(t, err)
+	return page
+}
+
 func TestDashboardAndAlertsNameOnlyExportedSeries(t *testing.T) {
 	t.Parallel()
 	agent := startMockAgent(t)
@@ -107,6 +119,7 @@ func TestDashboardAndAlertsNameOnlyExportedSeries(t *testing.T) {
 	agent.call(t, proxy.URL+"/broken", send(underLongID(staysWorking)))
 	page, err := proxy.Admin(testContext(t), "/metrics")
 	must(t, err)
+	page += metricsOfAStallAndARepeat(t)
 
 	// A query has the form sum by (labels) (rate(metric{labels}[…])).
 	query := regexp.MustCompile(`(?:by \(([a-z, ]+)\) \(\w+\()?(caddy_\w+)(?:\{([^}]*)\})?(?:, (\w+)\))?`)
