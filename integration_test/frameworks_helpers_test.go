@@ -15,14 +15,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/integration_test/internal/provider"
 )
 
-// frameworkSections are the frameworks, with their headings in docs/frameworks.md.
-var frameworkSections = []struct{ name, heading string }{
-	{framework.ADK, "Google ADK"},
-	{framework.Mastra, "Mastra"},
-	{framework.Strands, "Strands"},
-	{framework.LangChain, "LangChain and OpenAI Agents"},
-	{framework.OpenAIAgents, "LangChain and OpenAI Agents"},
-}
+var frameworkNames = []string{framework.ADK, framework.Mastra, framework.Strands, framework.LangChain, framework.OpenAIAgents}
 
 // frameworkAgent is one framework's agent on one provider.
 type frameworkAgent struct {
@@ -60,19 +53,19 @@ func startFrameworks(t *testing.T) (agents []frameworkAgent) {
 	mock := provider.Start()
 	t.Cleanup(mock.Close)
 
-	processes := make([]*framework.Process, len(frameworkSections))
+	processes := make([]*framework.Process, len(frameworkNames))
 	var starting sync.WaitGroup
-	for i, section := range frameworkSections {
-		starting.Go(func() { processes[i] = startFramework(t, section.name, mock) })
+	for i, frameworkName := range frameworkNames {
+		starting.Go(func() { processes[i] = startFramework(t, frameworkName, mock) })
 	}
 	starting.Wait()
 	if slices.Contains(processes, nil) {
 		t.FailNow()
 	}
 
-	for i, section := range frameworkSections {
+	for i, frameworkName := range frameworkNames {
 		process := processes[i]
-		agent := frameworkAgent{framework: section.name, address: process.Address, mock: mock}.behind(t, documentedCaddyfile(t, section.heading))
+		agent := frameworkAgent{framework: frameworkName, address: process.Address, mock: mock}.behind(t, documentedCaddyfile(t, "The Caddyfile"))
 		for _, name := range slices.Sorted(maps.Keys(process.Agents)) {
 			agent.provider, agent.Agent = name, process.Agents[name]
 			agents = append(agents, agent)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -184,11 +185,7 @@ func scoreRecovery(trials []*recoveryTrial, include func(*recoveryTrial) bool) (
 
 func printRecovery(t *testing.T, trials []*recoveryTrial) {
 	const all = "all"
-	var names []string
-	for _, section := range frameworkSections {
-		names = append(names, section.name)
-	}
-	names = append(names, all)
+	names := append(slices.Clone(frameworkNames), all)
 
 	var rows strings.Builder
 	rows.WriteString("FAILURE LASTS\tFRAMEWORK\tSEND\tSTREAM\tPOLL\tREPEATED TOOL CALLS\n")

@@ -17,15 +17,15 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/integration_test/js"
 )
 
-// documentedSnippet returns the first block in a language on docs/operations.md.
+// documentedSnippet returns the first block in a language on docs/callers.md.
 func documentedSnippet(t *testing.T, language string) string {
 	t.Helper()
-	page, err := os.ReadFile("../docs/operations.md")
+	page, err := os.ReadFile("../docs/callers.md")
 	must(t, err)
 	_, block, _ := strings.Cut(string(page), "```"+language+"\n")
 	snippet, _, found := strings.Cut(block, "```")
 	if !found {
-		t.Fatalf("docs/operations.md has no %s block", language)
+		t.Fatalf("docs/callers.md has no %s block", language)
 	}
 	return snippet
 }
