@@ -47,6 +47,7 @@ func (w *waiter) run(ctx context.Context) (Output, error) {
 		case out.Do == Inspect:
 			w.sleep(ctx, min(max(inspectPause, w.retryAfter), time.Until(w.giveUp)+inspectPause))
 			w.read(ctx)
+		case out.Do == Wait && w.nextMark.IsZero(): // The next advance lists the send, so that it can be stopped at once.
 		case out.Do == Wait:
 			w.wait(ctx)
 		case out.Do == AskGate:

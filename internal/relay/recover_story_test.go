@@ -1,0 +1,113 @@
+package relay
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
+)
+
+// This file has what an operator is told of recoveries, and what a stop does.
+
+// script gives each run of a message its outcome, of which the last repeats. The first takes runTime, and the others later.
+func (r *storageRig) script(later time.Duration, outcomes ...string) {
+	r.agent.plan = func(_ string, earlier []*fakeRun) (time.Duration, string) {
+		if len(earlier) == 0 {
+			return runTime, outcomes[0]
+		}
+		return later, outcomes[min(len(earlier), len(outcomes)-1)]
+	}
+}
+
+// expectDecisions compares the info lines about failed runs.
+func (r *storageRig) expectDecisions(want ...string) {
+	r.t.Helper()
+	var got []string
+	for _, line := range r.logs.FilterLevelExact(zap.InfoLevel).FilterMessageSnippet("retrying").All() {
+		f := line.ContextMap()
+		got = append(got, fmt.Sprintf("%v %v %v %v", f["message_id"], f["attempt"], f["class"], f["reason"]))
+	}
+	if fmt.Sprintf("%q", got) != fmt.Sprintf("%q", want) {
+		r.t.Errorf("the log has %q, want %q", got, want)
+	}
+}
+
+func (r *storageRig) expectStory(id, want string) {
+	r.t.Helper()
+	report, err := r.relay.supervisor.Report(r.t.Context(), id)
+	got := strings.TrimSpace(report.State + report.End + " " + report.Reason)
+	for _, run := range report.Runs {
+		got += fmt.Sprintf(" [%s]", strings.TrimSpace(fmt.Sprint(run.Number, " ", run.Class)))
+	}
+	if got != want || err != nil {
+		r.t.Errorf("the story is %q, want %q; error: %v", got, want, err)
+	}
+}
+
+// listed returns the ids of the tasks that are being recovered, of which there must be count.
+func (r *storageRig) listed(count int) (ids []string) {
+	r.t.Helper()
+	synctest.Wait()
+	reports, _, err := r.relay.supervisor.Recovering(r.t.Context(), "", 100)
+	if len(reports) != count || err != nil {
+		r.t.Errorf("%d tasks are listed, want %d; error: %v", len(reports), count, err)
+	}
+	for _, report := range reports {
+		ids = append(ids, report.ID)
+	}
+	return ids
+}
+
+func (r *storageRig) stopTheOneListed() {
+	r.t.Helper()
+	for _, id := range r.listed(1) {
+		var reporter observe.Call
+		reporter.Begin(r.t.Context(), r.relay.observer)
+		if isStopped, err := r.relay.supervisor.Stop(r.t.Context(), id, &reporter); !isStopped || err != nil {
+			r.t.Errorf("it was not stopped; error: %v", err)
+		}
+	}
+}
+
+// inBackground makes a call, and returns the function that waits for its last message.
+func (r *storageRig) inBackground(ctx context.Context, next func(http.ResponseWriter, *http.Request) error, method string) func() heard {
+	done := make(chan heard, 1)
+	go func() {
+		var last heard
+		callRPC(ctx, r.relay, next, method, "fails", func(h heard) { last = h })
+		done <- last
+	}()
+	return func() heard { return <-done }
+}
+
+// busyAtFirst is a way to the agent on which the first call is refused, and each later one takes lag to arrive.
+func (r *storageRig) busyAtFirst(lag time.Duration) func(http.ResponseWriter, *http.Request) error {
+	isFirst := true
+	return func(w http.ResponseWriter, request *http.Request) error {
+		if isFirst {
+			isFirst = false
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return nil
+		}
+		time.Sleep(lag)
+		return r.serve(0)(w, request)
+	}
+}
+
+func TestASendIsListedAsSoonAsItWaits(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		last := r.inBackground(t.Context(), r.serve(0), methodBlocking)
+		time.Sleep(runTime)
+		r.stopTheOneListed()
+		if got := last(); got.state != stateFailed || r.agent.runs("fails") != 1 {
+			t.Errorf("after %d runs, the caller heard %s", r.agent.runs("fails"), got.text)
+		}
+	})
+}
