@@ -166,6 +166,8 @@ func (m *machine) excuse() retry.Reason {
 // failedWithoutSend is for a reader that cannot run the task again itself.
 func (m *machine) failedWithoutSend() {
 	switch e := &m.e; {
+	case m.isStopped() && m.r.Run > 0 && e.Failure.MayPass():
+		m.finish(task.Failed, retry.Stopped)
 	case e.Failure.isLasting(), m.isStopped():
 		m.finish(task.Failed, "")
 	case e.StreamIsOpen && e.Failure.MayPass():

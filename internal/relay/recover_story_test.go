@@ -111,3 +111,15 @@ func TestASendIsListedAsSoonAsItWaits(t *testing.T) {
 		}
 	})
 }
+
+func TestARunThatFailsAfterAStopSaysSo(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		r.script(time.Minute, stateFailed)
+		id := r.awaitingARun()
+		r.call(methodGet, id)
+		r.stopTheOneListed()
+		r.poll(id)
+		r.expectDecisions("fails 1 transient before_output", "fails 2 transient stopped")
+		r.expectStory(id, "failed stopped [1 transient] [2 transient]")
+	})
+}
