@@ -88,6 +88,8 @@ func (h *handle) chronicle(ctx context.Context, before task.Record, e *Event, ou
 		switch story.ID = r.PublicID; {
 		case isReplaced:
 			return task.Story{}
+		case story.End == string(task.Failed) && r.Attempts == 0 && h.sent == nil:
+			return story // The send's own call has told it, and knew more than this reader does.
 		case out.IsJudged:
 			addFailure(&story, h.failedRun(e))
 		case hasStarted:

@@ -123,3 +123,14 @@ func TestARunThatFailsAfterAStopSaysSo(t *testing.T) {
 		r.expectStory(id, "failed stopped [1 transient] [2 transient]")
 	})
 }
+
+func TestAGetLeavesTheStoryOfASendAsItIs(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		r.relay.supervisor.Policy.Attempts = 3
+		r.script(runTime, stateFailed)
+		id := r.call(methodBlocking, "fails").taskID
+		r.poll(id)
+		r.expectDecisions("fails 1 transient before_output", "fails 2 transient before_output", "fails 3 transient attempts_exhausted")
+		r.expectStory(id, "failed attempts_exhausted [1 transient] [2 transient] [3 transient]")
+	})
+}
