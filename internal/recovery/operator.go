@@ -89,10 +89,14 @@ func (s *Supervisor) report(ctx context.Context, id string, mark task.Active) (r
 	if len(report.Runs) == 0 || record.Phase == task.Running {
 		run := report.Run(record.Attempts)
 		run.TaskID, run.Upstream = record.CurrentID, record.Upstream
+	} else if record.Phase == task.Starting {
+		report.Run(record.Attempts) // It has not named a task.
 	}
 	switch {
 	case record.Ending != "":
 		report.End = cmp.Or(report.End, string(record.Ending))
+	case record.Phase == task.Starting && time.Now().After(record.Due): // The next read will find that too.
+		report.End, report.Reason = string(task.Lost), string(retry.OutcomeUnknown)
 	case record.Phase == task.Waiting, record.Phase == task.Inspecting:
 		report.State, report.NextRun = StateWaiting, record.Due
 	default:

@@ -24,7 +24,11 @@ const (
 
 // failedRun describes the run that an event is about, once the event has been applied.
 func (h *handle) failedRun(e *Event) FailedRun {
-	r, verdict := &h.record, e.Failure.Verdict
+	r := &h.record
+	if h.hasLostClaim(e) { // The event describes the run before.
+		e = &Event{Failure: Failure{Verdict: UnknownOutcome}}
+	}
+	verdict := e.Failure.Verdict
 	run := FailedRun{
 		Run: task.Run{
 			Number: r.Attempts, TaskID: e.Where.TaskID, Upstream: e.Where.Upstream, Began: e.Began, Ended: cmp.Or(e.Failure.At, time.Now()),
@@ -39,6 +43,11 @@ func (h *handle) failedRun(e *Event) FailedRun {
 		run.Number, run.MessageID, run.Began = sent.Tally.Attempts, sent.MessageID, sent.Saved
 	}
 	return run
+}
+
+// hasLostClaim reports whether the event has given up a run that another call was starting.
+func (h *handle) hasLostClaim(e *Event) bool {
+	return h.record.Ending == task.Lost && e.By != h.record.Claimant
 }
 
 // reasonFor returns a step's reason, or else why a reader that has no send has let a failure stand.
@@ -90,7 +99,7 @@ func (h *handle) chronicle(ctx context.Context, before task.Record, e *Event, ou
 			return task.Story{}
 		case story.End == string(task.Failed) && r.Attempts == 0 && h.sent == nil:
 			return story // The send's own call has told it, and knew more than this reader does.
-		case out.IsJudged:
+		case out.IsJudged, h.hasLostClaim(e):
 			addFailure(&story, h.failedRun(e))
 		case hasStarted:
 			run := story.Run(r.Attempts)

@@ -134,3 +134,20 @@ func TestAGetLeavesTheStoryOfASendAsItIs(t *testing.T) {
 		r.expectStory(id, "failed attempts_exhausted [1 transient] [2 transient] [3 transient]")
 	})
 }
+
+func TestARunWhoseCaddyHasDiedIsToldAsLost(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		id := r.awaitingARun()
+		r.callThrough(r.intercept(methodSend, func(w http.ResponseWriter, agent func(http.ResponseWriter)) {
+			r.storage.SetHook(func(context.Context, string, string) error { return errInjected })
+			agent(w)
+		}), methodGet, id)
+		time.Sleep(15 * time.Minute)
+		r.storage.SetHook(nil)
+		r.listed(0)
+		r.expectStory(id, "lost outcome_unknown [1 transient] [2]")
+		r.poll(id)
+		r.expectDecisions("fails 1 transient before_output", "fails 2 internal outcome_unknown")
+		r.expectStory(id, "lost outcome_unknown [1 transient] [2 internal]")
+	})
+}
