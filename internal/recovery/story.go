@@ -14,12 +14,16 @@ import (
 
 // This file keeps the stories and marks that operators read. A write that fails loses a line of a story, and nothing else.
 
-// The ends of a story, besides those of [task.Ending].
+// End is how a story ends: as a [task.Ending], or as one of these.
+type End string
+
 const (
-	// endAnswered is any end of the task but a failure, or a wait for input.
-	endAnswered = "answered"
-	// endAccepted is a send that has been given a task which is under way.
-	endAccepted = "accepted"
+	// EndAnswered is a wait for input, or any end of the task but a failure.
+	EndAnswered End = "answered"
+	// EndAccepted is a send that has been given a task which is under way.
+	EndAccepted End = "accepted"
+	// EndAbandoned is a send whose caller left while a run was under way.
+	EndAbandoned End = "abandoned"
 )
 
 // failedRun describes the run that an event is about, once the event has been applied.
@@ -69,9 +73,9 @@ func addFailure(story *task.Story, failed FailedRun) {
 	*run = failed.Run
 }
 
-func endStory(story *task.Story, end string, why retry.Reason) {
-	story.End, story.Reason, story.Ended = end, string(why), time.Now().UTC()
-	if last := len(story.Runs) - 1; end == endAnswered && last >= 0 && story.Runs[last].Ended.IsZero() {
+func endStory(story *task.Story, end End, why retry.Reason) {
+	story.End, story.Reason, story.Ended = string(end), string(why), time.Now().UTC()
+	if last := len(story.Runs) - 1; end == EndAnswered && last >= 0 && story.Runs[last].Ended.IsZero() {
 		story.Runs[last].Ended = story.Ended
 	}
 }
@@ -109,9 +113,9 @@ func (h *handle) chronicle(ctx context.Context, before task.Record, e *Event, ou
 		case r.Ending == "":
 			story.End, story.Ended = "", time.Time{}
 		case out.Result == ResultSuccess:
-			endStory(&story, endAnswered, "")
+			endStory(&story, EndAnswered, "")
 		case hasEnded:
-			endStory(&story, string(r.Ending), reasonFor(e, out))
+			endStory(&story, End(r.Ending), reasonFor(e, out))
 		}
 		return story
 	})
@@ -132,7 +136,7 @@ func (h *handle) noteUntold(e *Event, out Output) {
 		addFailure(&h.untold.story, h.failedRun(e))
 	}
 	if ending := h.record.Ending; ending != "" {
-		endStory(&h.untold.story, string(ending), out.Decision.Reason)
+		endStory(&h.untold.story, End(ending), out.Decision.Reason)
 	}
 }
 
@@ -150,7 +154,7 @@ func (s *Series) mark(ctx context.Context, due time.Time) (isStopped bool) {
 }
 
 // Answered says that the caller is being told of a task, or that its call has ended without one. It returns the runs that failed before, once.
-func (s *Series) Answered(ctx context.Context, where Location, isDone bool) (failed []task.Run) {
+func (s *Series) Answered(ctx context.Context, where Location, end End) (failed []task.Run) {
 	u := s.untold
 	if u == nil || u.isTold {
 		return nil
@@ -166,11 +170,10 @@ func (s *Series) Answered(ctx context.Context, where Location, isDone bool) (fai
 	if story.End == "" {
 		run := story.Run(s.Tally().Attempts)
 		run.TaskID, run.Upstream, run.Began = where.TaskID, where.Upstream, s.began.UTC()
-		end := endAccepted
-		if isDone {
-			end = endAnswered
-		}
 		endStory(&story, end, "")
+	}
+	if end == EndAbandoned {
+		where = Location{} // The caller has none of the agent's ids.
 	}
 	if story.ID, story.ContextID = cmp.Or(where.TaskID, story.MessageID), cmp.Or(a2a.Storable(where.ContextID), story.ContextID); story.ID != "" {
 		_, _ = s.Ledger.UpdateStory(ctx, story.ID, func(task.Story) task.Story { return story })

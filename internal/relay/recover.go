@@ -180,11 +180,14 @@ func (u *underRecovery) announce(run *run, event *a2a.Event) {
 	c, series := u.call, &u.call.retrier.series
 	u.isAnnounced, u.firstContext = true, cmp.Or(u.publicContext, c.task.contextID)
 	created := recovery.NewTask{Where: run.location(), Origin: originOf(&c.a2a), PublicContext: u.publicContext}
-	told, isDone := created.Where, event.Progress.Done()
+	told, end := created.Where, recovery.EndAccepted
 	told.ContextID = u.firstContext
+	if event.Progress.Done() {
+		end = recovery.EndAnswered
+	}
 	c.unlocked(func() {
 		c.relay.supervisor.Created(c.ctx, created, &c.record)
-		c.retrier.tell(told, isDone)
+		c.retrier.tell(told, end)
 	})
 	switch {
 	case !c.isNewSend() || !a2a.IsRecoverable(c.task.id) || c.task.delivered || len(event.Failures) > 0:

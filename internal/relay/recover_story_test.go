@@ -151,3 +151,23 @@ func TestARunWhoseCaddyHasDiedIsToldAsLost(t *testing.T) {
 		r.expectStory(id, "lost outcome_unknown [1 transient] [2 internal]")
 	})
 }
+
+func TestTheStoryOfASendWhoseCallerLeft(t *testing.T) {
+	for after, want := range map[time.Duration]string{
+		runTime + time.Millisecond: "failed caller_left [1 transient]", 10 * time.Second: "abandoned [1 transient] [2]",
+	} {
+		withRig(t, func(t *testing.T, r *storageRig) {
+			r.script(time.Minute, stateFailed, stateCompleted)
+			ctx, leave := context.WithCancel(t.Context())
+			last := r.inBackground(ctx, r.serve(0), methodBlocking)
+			time.Sleep(after)
+			leave()
+			last()
+			r.listed(0)
+			r.expectStory("fails", want) // Its message's id is all that the caller has.
+			if lines := r.logs.FilterMessageSnippet("answered").All(); len(lines) > 0 {
+				t.Errorf("the log has %v", lines)
+			}
+		})
+	}
+}

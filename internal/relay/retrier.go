@@ -54,15 +54,18 @@ func originOf(call *a2a.Call) recovery.Origin {
 }
 
 // tell links the runs that were retried to the ids that the caller gets. It must be called without the request's lock.
-func (r *retrier) tell(where recovery.Location, isDone bool) {
-	if failed := r.series.Answered(r.call.ctx, where, isDone); failed != nil {
+func (r *retrier) tell(where recovery.Location, end recovery.End) {
+	if failed := r.series.Answered(r.call.ctx, where, end); failed != nil && end != recovery.EndAbandoned {
 		r.call.record.Retried(&r.call.a2a, where, failed)
 	}
 }
 
 func (r *retrier) close() {
-	t := &r.call.task
-	r.tell(recovery.Location{TaskID: a2a.Storable(t.id), ContextID: t.contextID, Upstream: r.upstream}, true)
+	t, end := &r.call.task, recovery.EndAnswered
+	if r.call.callerLeft() && !t.delivered {
+		end = recovery.EndAbandoned
+	}
+	r.tell(recovery.Location{TaskID: a2a.Storable(t.id), ContextID: t.contextID, Upstream: r.upstream}, end)
 	r.series.Close(r.call.ctx)
 	r.keptMemory.Release()
 }
