@@ -171,3 +171,16 @@ func TestTheStoryOfASendWhoseCallerLeft(t *testing.T) {
 		})
 	}
 }
+
+func TestTheStoryOfARefusedRetryIsUnderTheCallersID(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		id := r.callThrough(r.intercept(methodSend, func(w http.ResponseWriter, agent func(http.ResponseWriter)) {
+			if r.agent.runs("fails") == 0 {
+				agent(w)
+				return
+			}
+			w.WriteHeader(http.StatusUnauthorized)
+		}), methodBlocking, "fails").taskID
+		r.expectStory(id, "failed refused [1 transient] [2 invalid-request]")
+	})
+}

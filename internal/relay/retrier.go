@@ -21,7 +21,9 @@ type retrier struct {
 	call   *call
 	series recovery.Series
 	// failed is the latest run whose failure was set aside, until another has begun well.
-	failed     *run
+	failed *run
+	// failedTask has that run's ids.
+	failedTask recovery.Location
 	keptMemory memory.Lease
 	// wasRefused says that the agent has turned the current attempt down, so that failed is what the caller gets.
 	wasRefused bool
@@ -60,12 +62,20 @@ func (r *retrier) tell(where recovery.Location, end recovery.End) {
 	}
 }
 
+func (r *retrier) currentTask() recovery.Location {
+	t := &r.call.task
+	return recovery.Location{TaskID: a2a.Storable(t.id), ContextID: t.contextID, Upstream: r.upstream}
+}
+
 func (r *retrier) close() {
-	t, end := &r.call.task, recovery.EndAnswered
-	if r.call.callerLeft() && !t.delivered {
-		end = recovery.EndAbandoned
+	switch c := r.call; {
+	case c.callerLeft() && !c.task.delivered:
+		r.tell(r.currentTask(), recovery.EndAbandoned)
+	case r.wasRefused:
+		r.tell(r.failedTask, recovery.EndAnswered)
+	default:
+		r.tell(r.currentTask(), recovery.EndAnswered)
 	}
-	r.tell(recovery.Location{TaskID: a2a.Storable(t.id), ContextID: t.contextID, Upstream: r.upstream}, end)
 	r.series.Close(r.call.ctx)
 	r.keptMemory.Release()
 }
@@ -197,7 +207,7 @@ func (r *retrier) await(latest *run) (failed *run) {
 		return r.failed
 	}
 	r.forgetFailure()
-	r.failed = latest
+	r.failed, r.failedTask = latest, r.currentTask()
 	r.keptMemory.Charge(len(latest.kept.Bytes) + len(latest.held.bytes))
 
 	var out recovery.Output
