@@ -188,6 +188,9 @@ func (s *Series) Close(ctx context.Context) {
 	if s.NeedsTask() {
 		s.endClaim(ctx)
 	}
+	if !s.mayBeStored && s.record.Ending != "" {
+		s.storeStory(ctx)
+	}
 	// While the claim's fate is still to be stored, the run must not be given up.
 	if s.mayBeStored && s.record.Ending == "" && s.claim == nil {
 		e := Event{Kind: StreamClosed, Run: s.record.Latest}

@@ -166,17 +166,23 @@ func (s *Series) Answered(ctx context.Context, where Location, end End) (failed 
 	if u.isMarked {
 		_, _ = s.Ledger.UpdateActive(ctx, u.story.ID, 0, func(task.Active) task.Active { return task.Active{} })
 	}
-	story := u.story
+	story := &u.story
 	if story.End == "" {
 		run := story.Run(s.Tally().Attempts)
 		run.TaskID, run.Upstream, run.Began = where.TaskID, where.Upstream, s.began.UTC()
-		endStory(&story, end, "")
+		endStory(story, end, "")
 	}
 	if end == EndAbandoned {
 		where = Location{} // The caller has none of the agent's ids.
 	}
-	if story.ID, story.ContextID = cmp.Or(where.TaskID, story.MessageID), cmp.Or(a2a.Storable(where.ContextID), story.ContextID); story.ID != "" {
-		_, _ = s.Ledger.UpdateStory(ctx, story.ID, func(task.Story) task.Story { return story })
-	}
+	story.ID, story.ContextID = cmp.Or(where.TaskID, story.MessageID), cmp.Or(a2a.Storable(where.ContextID), story.ContextID)
+	s.storeStory(ctx)
 	return failed
+}
+
+// storeStory is for a send that has been retried and has no record.
+func (s *Series) storeStory(ctx context.Context) {
+	if u := s.untold; u != nil && u.story.ID != "" {
+		_, _ = s.Ledger.UpdateStory(context.WithoutCancel(ctx), u.story.ID, func(task.Story) task.Story { return u.story })
+	}
 }

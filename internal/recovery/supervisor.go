@@ -158,7 +158,8 @@ func (h *handle) apply(ctx context.Context, e Event, limit time.Duration) (out O
 
 func (h *handle) applyUnstored(e *Event) (out Output) {
 	h.record, out = h.step(h.record, e)
-	if h.report(e, out); h.record.PublicID == "" && !h.isRead && (out.Decision.Retry || h.untold != nil) {
+	h.report(e, out)
+	if h.untold != nil || out.Decision.Retry && h.record.PublicID == "" && !h.isRead {
 		h.noteUntold(e, out)
 	}
 	return out

@@ -184,3 +184,11 @@ func TestTheStoryOfARefusedRetryIsUnderTheCallersID(t *testing.T) {
 		r.expectStory(id, "failed refused [1 transient] [2 invalid-request]")
 	})
 }
+
+func TestTheStoryOfARetriedStreamHasItsLastFailure(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		r.agent.plan = func(string, []*fakeRun) (time.Duration, string) { return time.Minute, stateOutOfCredit }
+		id := r.callThrough(r.busyAtFirst(0), methodStream, "fails").taskID
+		r.expectStory(id, "failed not_transient [1 transient] [2 budget-exhausted]")
+	})
+}
