@@ -114,6 +114,8 @@ func (h *handle) chronicle(ctx context.Context, before task.Record, e *Event, ou
 			story.End, story.Ended = "", time.Time{}
 		case out.Result == ResultSuccess:
 			endStory(&story, EndAnswered, "")
+		case hasEnded && story.End == string(task.Stopped) && reasonFor(e, out) == retry.NoSend: // The stop is why there is none.
+			endStory(&story, End(r.Ending), retry.Stopped)
 		case hasEnded:
 			endStory(&story, End(r.Ending), reasonFor(e, out))
 		}
@@ -126,6 +128,8 @@ type untold struct {
 	story task.Story
 	// isMarked says that the store may have a mark under the story's id, and isTold that the story has been given the task's.
 	isMarked, isTold bool
+	// isStopped says that an operator stopped it while the run that named its task was being sent.
+	isStopped bool
 }
 
 func (h *handle) noteUntold(e *Event, out Output) {
@@ -164,7 +168,13 @@ func (s *Series) Answered(ctx context.Context, where Location, end End) (failed 
 		return failed
 	}
 	if u.isMarked {
-		_, _ = s.Ledger.UpdateActive(ctx, u.story.ID, 0, func(task.Active) task.Active { return task.Active{} })
+		_, _ = s.Ledger.UpdateActive(ctx, u.story.ID, 0, func(mark task.Active) task.Active {
+			u.isStopped = u.isStopped || mark.IsStopped
+			return task.Active{}
+		})
+	}
+	if u.isStopped && end == EndAccepted {
+		end = End(task.Stopped)
 	}
 	story := &u.story
 	if story.End == "" {
@@ -179,6 +189,9 @@ func (s *Series) Answered(ctx context.Context, where Location, end End) (failed 
 	s.storeStory(ctx)
 	return failed
 }
+
+// IsStopped reports whether an operator has ruled out a new run of the task that the caller has been told of.
+func (s *Series) IsStopped() bool { return s.untold != nil && s.untold.isStopped }
 
 // storeStory is for a send that has been retried and has no record.
 func (s *Series) storeStory(ctx context.Context) {

@@ -192,3 +192,19 @@ func TestTheStoryOfARetriedStreamHasItsLastFailure(t *testing.T) {
 		r.expectStory(id, "failed not_transient [1 transient] [2 budget-exhausted]")
 	})
 }
+
+func TestAStopHoldsOnceTheSendHasATask(t *testing.T) {
+	for _, method := range []string{methodSend, methodStream} {
+		withRig(t, func(t *testing.T, r *storageRig) {
+			r.agent.plan = func(string, []*fakeRun) (time.Duration, string) { return time.Minute, stateFailed }
+			last := r.inBackground(t.Context(), r.busyAtFirst(10*time.Second), method)
+			time.Sleep(5 * time.Second)
+			r.stopTheOneListed()
+			id := last().taskID
+			if states := r.poll(id); states[len(states)-1] != stateFailed || r.agent.runs("fails") != 1 {
+				t.Errorf("%s: got the states %q in %d runs", method, states, r.agent.runs("fails"))
+			}
+			r.expectStory(id, "failed stopped [1 transient] [2 transient]")
+		})
+	}
+}

@@ -92,6 +92,8 @@ func (r *retrier) obstacle() retry.Reason {
 		return retry.Ambiguous
 	case r.nested.Load():
 		return retry.Nested
+	case r.series.IsStopped():
+		return retry.Stopped
 	}
 	return ""
 }
