@@ -70,9 +70,12 @@ func (s *Supervisor) report(ctx context.Context, id string, mark task.Active) (r
 	report.Agent = s.Ledger.Name
 	if mark.Story != nil {
 		report.Story, report.State = *mark.Story, StateRunning
-		if mark.IsStopped {
+		switch {
+		case mark.IsStopped:
 			report.State, report.End = "", string(task.Stopped)
-		} else if !mark.Due.IsZero() {
+		case time.Since(mark.Renewed) > markLease: // Its Caddy has died, and the call with it.
+			report.State, report.End = "", string(task.Lost)
+		case !mark.Due.IsZero():
 			report.State, report.NextRun = StateWaiting, mark.Due
 		}
 		return s.unlessOverdue(report), nil

@@ -27,6 +27,9 @@ type Series struct {
 	// mayBeStored says that a write of the record has been tried.
 	mayBeStored bool
 	isFinished  bool
+	// keptMark is the id of the mark that is renewed until markDone is closed, or "".
+	keptMark string
+	markDone chan struct{}
 }
 
 // Begin starts the series of a call that began at started.
@@ -138,6 +141,7 @@ func (s *Series) Await(ctx context.Context, inspect func(context.Context) Inspec
 		}
 		if s.record.IsStored() {
 			s.claim, s.hasFate = s.keepClaim(ctx), false
+			s.keepMark(ctx, s.record.PublicID)
 		}
 	case s.ticket != nil:
 		s.Gate.Return(s.ticket)
@@ -178,6 +182,7 @@ func (s *Series) Finish(ctx context.Context) {
 
 // Close ends the series.
 func (s *Series) Close(ctx context.Context) {
+	s.releaseMark()
 	if s.ticket != nil {
 		s.Gate.Forget(s.ticket)
 	}

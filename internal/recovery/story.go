@@ -151,10 +151,48 @@ func (s *Series) mark(ctx context.Context, due time.Time) (isStopped bool) {
 		return false
 	}
 	u.isMarked = true
+	s.keepMark(ctx, u.story.ID)
 	mark, _ := s.Ledger.UpdateActive(ctx, u.story.ID, s.Policy.MaxWait, func(mark task.Active) task.Active {
-		return task.Active{ID: u.story.ID, Due: due.UTC(), Story: &u.story, IsStopped: mark.IsStopped}
+		return task.Active{ID: u.story.ID, Due: due.UTC(), Renewed: cmp.Or(mark.Renewed, time.Now().UTC()), Story: &u.story, IsStopped: mark.IsStopped}
 	})
 	return mark.IsStopped
+}
+
+// markRenewal is how often an open call renews its mark. One with no record is taken for dead after markLease.
+const markRenewal, markLease = 20 * time.Second, time.Minute
+
+// keepMark renews a mark in the background, until the series ends or has another. It never makes one.
+func (s *Series) keepMark(ctx context.Context, id string) {
+	if s.keptMark == id {
+		return
+	}
+	s.releaseMark()
+	done, ledger, wait := make(chan struct{}), s.Ledger, s.Policy.MaxWait
+	s.keptMark, s.markDone = id, done
+	go func() {
+		renewals := time.NewTicker(markRenewal)
+		defer renewals.Stop()
+		for {
+			select {
+			case <-done:
+				return
+			case <-renewals.C:
+			}
+			_, _ = ledger.UpdateActive(ctx, id, wait, func(mark task.Active) task.Active {
+				if mark.ID != "" {
+					mark.Renewed = time.Now().UTC()
+				}
+				return mark
+			})
+		}
+	}()
+}
+
+func (s *Series) releaseMark() {
+	if s.keptMark != "" {
+		close(s.markDone)
+		s.keptMark = ""
+	}
 }
 
 // Answered says that the caller is being told of a task, or that its call has ended without one. It returns the runs that failed before, once.
@@ -168,6 +206,7 @@ func (s *Series) Answered(ctx context.Context, where Location, end End) (failed 
 		return failed
 	}
 	if u.isMarked {
+		s.releaseMark()
 		_, _ = s.Ledger.UpdateActive(ctx, u.story.ID, 0, func(mark task.Active) task.Active {
 			u.isStopped = u.isStopped || mark.IsStopped
 			return task.Active{}

@@ -208,3 +208,32 @@ func TestAStopHoldsOnceTheSendHasATask(t *testing.T) {
 		})
 	}
 }
+
+func TestALongRunStaysListed(t *testing.T) {
+	for _, method := range []string{methodBlocking, methodStream} {
+		withRig(t, func(t *testing.T, r *storageRig) {
+			r.script(3*time.Hour, stateFailed)
+			last := r.inBackground(t.Context(), r.serve(0), method)
+			time.Sleep(2 * time.Hour)
+			r.stopTheOneListed()
+			if got := last(); got.state != stateFailed || r.agent.runs("fails") != 2 {
+				t.Errorf("%s: after %d runs, the caller heard %s", method, r.agent.runs("fails"), got.text)
+			}
+			r.listed(0)
+		})
+	}
+}
+
+func TestASendWhoseCaddyHasDiedIsNotListed(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		r.script(time.Minute, stateFailed, stateCompleted)
+		last := r.inBackground(t.Context(), r.serve(0), methodBlocking)
+		time.Sleep(10 * time.Second)
+		r.listed(1)
+		r.storage.SetHook(func(context.Context, string, string) error { return errInjected })
+		last()
+		r.storage.SetHook(nil)
+		time.Sleep(time.Minute)
+		r.listed(0)
+	})
+}

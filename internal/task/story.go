@@ -47,6 +47,8 @@ type Active struct {
 	ID string `json:"id"`
 	// Due is when its next run is.
 	Due time.Time `json:"due,omitzero"`
+	// Renewed is when a call that makes the runs itself was last known to be open.
+	Renewed time.Time `json:"renewed,omitzero"`
 	// Story is set for a send that has not named a task yet, and so has no record. IsStopped then tells its call to give up.
 	Story     *Story `json:"story,omitempty"`
 	IsStopped bool   `json:"stopped,omitempty"`
