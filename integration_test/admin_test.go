@@ -145,6 +145,24 @@ func TestOperatorsCommandsOnFiles(t *testing.T) {
 	testOperatorsCommands(t, fmt.Sprintf("{\nstorage file_system %q\n}\n", t.TempDir()))
 }
 
+func TestTwoDirectivesOfOneNameShowATaskOnceOverAReload(t *testing.T) {
+	t.Parallel()
+	o := operator{T: t, agent: startAgent(t, "go-2")}
+	options := retryBlock("backoff 10m 10m\nmax_wait 1h\nrecover")
+	caddyfile := fmt.Sprintf("{\nstorage file_system %q\n}\n", t.TempDir()) +
+		strings.Replace(site(options, o.agent.HTTP), "a2a_failure {", "a2a_failure /rest/* {\n"+options+"\n}\na2a_failure /rpc {", 1)
+	o.proxy = startCaddy(t, caddyfile)
+	o.remote = o.proxy
+	id := o.failPolled(rand.Text(), "held fail "+rateLimited)
+	for range 2 {
+		equal(t, "the list", gjson.Get(o.run("tasks", "--json"), "tasks.#.id").Raw, fmt.Sprintf("[%q]", id))
+		equal(t, "stories", gjson.Get(o.run("tasks", id, "--json"), "tasks.#").Int(), 1)
+		equal(t, "waiting tasks", metric(t, o.proxy, "waiting_tasks"), 1)
+		caddyfile = strings.ReplaceAll(caddyfile, "max_wait 1h", "max_wait 2h")
+		must(t, o.proxy.Reload(testContext(t), caddyfile))
+	}
+}
+
 func TestOperatorsCommandsSayWhatIsInTheWay(t *testing.T) {
 	t.Parallel()
 	off := filepath.Join(t.TempDir(), "Caddyfile")

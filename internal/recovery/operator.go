@@ -27,16 +27,24 @@ type Report struct {
 	NextRun time.Time `json:"next_run,omitzero"`
 }
 
-// Supervisors returns one of the group's for each store that they use.
+// Supervisors returns one of the group's for each store that they use. It is the most patient, so that it takes no task for overdue too soon.
 func (g *Group) Supervisors() (distinct []*Supervisor) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, member := range g.members {
-		if !slices.ContainsFunc(distinct, func(other *Supervisor) bool { return other.Ledger.Store == member.Ledger.Store }) {
+		if i := slices.IndexFunc(distinct, member.sharesStore); i < 0 {
 			distinct = append(distinct, member)
+		} else if member.Policy.MaxWait > distinct[i].Policy.MaxWait {
+			distinct[i] = member
 		}
 	}
 	return distinct
+}
+
+func (s *Supervisor) sharesStore(other *Supervisor) bool {
+	// Each directive opens a store of files for itself.
+	store, canCompare := s.Ledger.Store.(interface{ IsSame(task.Store) bool })
+	return s.Ledger.Store == other.Ledger.Store || canCompare && store.IsSame(other.Ledger.Store)
 }
 
 // Recovering returns a page of the tasks that any replica is recovering. next is empty after the last.

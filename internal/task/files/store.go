@@ -37,6 +37,19 @@ func New(storage certmagic.Storage) *Store {
 	return &Store{storage: storage, reads: make(chan struct{}, maxReads), writes: make(chan struct{}, maxWrites)}
 }
 
+// IsSame reports whether another store has the same directory.
+func (s *Store) IsSame(other task.Store) bool {
+	theirs, isFiles := other.(*Store)
+	return isFiles && s.directory() != "" && s.directory() == theirs.directory()
+}
+
+func (s *Store) directory() string {
+	if storage, ok := s.storage.(*certmagic.FileStorage); ok {
+		return storage.Filename("")
+	}
+	return ""
+}
+
 // abandonable runs call on a goroutine of its own, since a file system may hang whatever a context says.
 func abandonable[T any](ctx context.Context, slots chan struct{}, call func() (T, error)) (none T, err error) {
 	type result struct {
