@@ -86,7 +86,7 @@ func (s *Supervisor) report(ctx context.Context, id string, mark task.Active) (r
 		case !mark.Due.IsZero():
 			report.State, report.NextRun = StateWaiting, mark.Due
 		}
-		return s.unlessOverdue(report), nil
+		return s.unlessOverdue(report, 0), nil
 	}
 	if report.Story, err = s.Ledger.UpdateStory(ctx, id, func(story task.Story) task.Story { return story }); err != nil {
 		return report, err
@@ -113,12 +113,12 @@ func (s *Supervisor) report(ctx context.Context, id string, mark task.Active) (r
 	default:
 		report.State = StateRunning
 	}
-	return s.unlessOverdue(report), nil
+	return s.unlessOverdue(report, record.Waited), nil
 }
 
 // unlessOverdue ends the report of a task that nobody has asked about in time, as the next read will.
-func (s *Supervisor) unlessOverdue(report Report) Report {
-	if report.State == StateWaiting && time.Since(report.NextRun) > s.Policy.MaxWait {
+func (s *Supervisor) unlessOverdue(report Report, waited time.Duration) Report {
+	if report.State == StateWaiting && time.Since(report.NextRun) > max(s.Policy.MaxWait-waited, timerSlack) {
 		report.State, report.NextRun, report.End, report.Reason = "", time.Time{}, string(task.Failed), string(retry.PastMaxWait)
 	}
 	return report

@@ -237,3 +237,19 @@ func TestASendWhoseCaddyHasDiedIsNotListed(t *testing.T) {
 		r.listed(0)
 	})
 }
+
+func TestATaskThatNobodyPollsLeavesTheListWhenItsWaitsRunOut(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		policy := &r.relay.supervisor.Policy
+		policy.FirstBackoff, policy.MaxBackoff, policy.MaxWait = time.Minute, time.Minute, 2*time.Minute
+		id := r.awaitingARun()
+		time.Sleep(policy.MaxWait - 2*time.Second)
+		r.listed(1)
+		time.Sleep(2 * time.Second)
+		r.listed(0)
+		r.expectStory(id, "failed max_wait [1 transient]")
+		if got := r.call(methodGet, id); got.state != stateFailed {
+			t.Errorf("a get heard %s", got.text)
+		}
+	})
+}
