@@ -98,7 +98,7 @@ func testStories(o operator) {
 	equal(o, "a stream", o.story(gjson.Get(firstEvent, "result.task.id").Str), "answered  "+limited+" [2  ]")
 
 	contains(o, o.run("tasks"), "No task is being recovered.")
-	contains(o, o.run("tasks", "no\x1bsuch"), "FAILED", `no record of a task "no\x1bsuch"`)
+	contains(o, o.run("tasks", "no\x1bsuch"), "FAILED", `no record of a task "no\x1bsuch"`, "only in the log")
 	contains(o, o.run("stop", polled), "FAILED", "is being recovered")
 }
 

@@ -131,7 +131,8 @@ func (a API) task(r *http.Request) (page Page, err error) {
 		}
 	}
 	if err == nil && page.Tasks == nil {
-		err = refuse(http.StatusNotFound, fmt.Sprintf("no record of a task %+.300q: give the id that its caller has; a task that has not failed has none", id))
+		err = refuse(http.StatusNotFound, fmt.Sprintf("no record of a task %+.300q: give the task id that its caller has, or the messageId if it was given none; "+
+			"a send that was never retried may be only in the log", id))
 	}
 	return page, err
 }
