@@ -253,3 +253,19 @@ func TestATaskThatNobodyPollsLeavesTheListWhenItsWaitsRunOut(t *testing.T) {
 		}
 	})
 }
+
+func alwaysBusy(w http.ResponseWriter, _ *http.Request) error {
+	w.WriteHeader(http.StatusServiceUnavailable)
+	return nil
+}
+
+func TestASendThatGetsNoTaskIsNotLoggedAsAnswered(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		r.relay.supervisor.Policy.Attempts = 2
+		r.callThrough(alwaysBusy, methodBlocking, "busy")
+		r.expectStory("busy", "failed attempts_exhausted [1 transient] [2 transient]")
+		if lines := r.logs.FilterMessageSnippet("answered").All(); len(lines) > 0 {
+			t.Errorf("the log has %v", lines)
+		}
+	})
+}

@@ -57,7 +57,8 @@ func originOf(call *a2a.Call) recovery.Origin {
 
 // tell links the runs that were retried to the ids that the caller gets. It must be called without the request's lock.
 func (r *retrier) tell(where recovery.Location, end recovery.End) {
-	if failed := r.series.Answered(r.call.ctx, where, end); failed != nil && end != recovery.EndAbandoned {
+	failed := r.series.Answered(r.call.ctx, where, end)
+	if hasIDs := where.TaskID != "" || where.ContextID != ""; failed != nil && hasIDs && end != recovery.EndAbandoned {
 		r.call.record.Retried(&r.call.a2a, where, failed)
 	}
 }
