@@ -235,6 +235,11 @@ func (s *Series) IsStopped() bool { return s.untold != nil && s.untold.isStopped
 // storeStory is for a send that has been retried and has no record.
 func (s *Series) storeStory(ctx context.Context) {
 	if u := s.untold; u != nil && u.story.ID != "" {
-		_, _ = s.Ledger.UpdateStory(context.WithoutCancel(ctx), u.story.ID, func(task.Story) task.Story { return u.story })
+		_, _ = s.Ledger.UpdateStory(context.WithoutCancel(ctx), u.story.ID, func(old task.Story) task.Story {
+			if u.story.ID == u.story.MessageID && old.ID != old.MessageID {
+				return old // A caller chooses its message's id, which may be some task's.
+			}
+			return u.story
+		})
 	}
 }

@@ -269,3 +269,11 @@ func TestASendThatGetsNoTaskIsNotLoggedAsAnswered(t *testing.T) {
 		}
 	})
 }
+
+func TestAMessageIDReplacesNoStoryOfATask(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		id := r.call(methodBlocking, "fails").taskID
+		r.callThrough(alwaysBusy, methodBlocking, id)
+		r.expectStory(id, "answered [1 transient] [2]")
+	})
+}
