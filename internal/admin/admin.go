@@ -111,7 +111,8 @@ func (a API) page(ctx context.Context, cursor string, limit int) (page Page, err
 		if reports, after, err = all[i].Recovering(ctx, after, limit-len(page.Tasks)); err != nil {
 			return page, err
 		}
-		if page.Tasks = append(page.Tasks, reports...); after == "" {
+		page.Tasks = append(page.Tasks, reports...)
+		if after == "" {
 			i++
 		}
 	}
@@ -166,9 +167,10 @@ func (result *Stopped) stopAll(ctx context.Context, s *recovery.Supervisor) erro
 		for i := 0; i < len(reports) && err == nil; i++ {
 			err = result.stop(ctx, s, reports[i].ID)
 		}
-		if after = next; err != nil || next == "" {
+		if err != nil || next == "" {
 			return err
 		}
+		after = next
 	}
 }
 

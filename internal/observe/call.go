@@ -109,7 +109,8 @@ func (c *Call) Failure(failure *a2a.Failure) {
 func (c *Call) Decided(run recovery.FailedRun, decision retry.Decision) {
 	level, message := zapcore.InfoLevel, "retrying"
 	if !decision.Retry {
-		if message = "not retrying"; run.IsRead {
+		message = "not retrying"
+		if run.IsRead {
 			level = zapcore.DebugLevel
 		}
 		retriesSkipped.WithLabelValues(c.observer.agent, string(decision.Reason)).Inc()

@@ -126,12 +126,12 @@ func (s *Supervisor) unlessOverdue(report Report, waited time.Duration) Report {
 
 // Stop ends a task's recovery, and reports false if there was none. A run that is under way goes on, and is the last.
 func (s *Supervisor) Stop(ctx context.Context, id string, reporter Reporter) (isStopped bool, err error) {
-	var isUntold bool
+	var isUnstored bool
 	if _, err = s.Ledger.UpdateActive(ctx, id, s.Policy.MaxWait, func(mark task.Active) task.Active {
-		isUntold = mark.Story != nil
-		isStopped, mark.IsStopped = isUntold && !mark.IsStopped, isUntold
+		isUnstored = mark.Story != nil
+		isStopped, mark.IsStopped = isUnstored && !mark.IsStopped, isUnstored
 		return mark
-	}); err != nil || isUntold {
+	}); err != nil || isUnstored {
 		return isStopped, err
 	}
 	for t := s.Open(ctx, id, reporter); ; {

@@ -130,8 +130,8 @@ func (s *Series) Await(ctx context.Context, inspect func(context.Context) Inspec
 	s.Gate.Forget(s.ticket)
 	s.ticket = nil
 	if s.record.PublicID == "" && !s.isRead {
-		s.Gate.waiting.addUntold(1)
-		defer s.Gate.waiting.addUntold(-1)
+		s.Gate.waiting.addUnstored(1)
+		defer s.Gate.waiting.addUnstored(-1)
 	}
 	out, err := w.run(ctx)
 	switch {

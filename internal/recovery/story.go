@@ -12,7 +12,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/retry"
 )
 
-// This file keeps the stories and marks that operators read. A write that fails loses a line of a story, and nothing else.
+// This file keeps the stories that operators read. A write that fails loses a line of a story, or a task's place in the list.
 
 // End is how a story ends: as a [task.Ending], or as one of these.
 type End string
@@ -80,8 +80,8 @@ func endStory(story *task.Story, end End, why retry.Reason) {
 	}
 }
 
-// chronicle follows a change to a stored record.
-func (h *handle) chronicle(ctx context.Context, before task.Record, e *Event, out Output) {
+// updateStory brings a task's story and mark in line with a change to its stored record.
+func (h *handle) updateStory(ctx context.Context, before task.Record, e *Event, out Output) {
 	r, hasEnded := h.record, h.record.Ending != before.Ending
 	isRecovery, isReplaced := r.Latest > 0 || r.Phase != task.Running, e.Kind == TaskCreated && before.IsStored() && r != before
 	hasStarted := e.Kind == RunStarted && r.Run != before.Run
@@ -98,7 +98,8 @@ func (h *handle) chronicle(ctx context.Context, before task.Record, e *Event, ou
 		})
 	}
 	_, _ = h.Ledger.UpdateStory(ctx, r.PublicID, func(story task.Story) task.Story {
-		switch story.ID = r.PublicID; {
+		story.ID = r.PublicID
+		switch {
 		case isReplaced:
 			return task.Story{}
 		case story.End == string(task.Failed) && r.Attempts == 0 && h.sent == nil:
@@ -123,99 +124,48 @@ func (h *handle) chronicle(ctx context.Context, before task.Record, e *Event, ou
 	})
 }
 
-// untold is the story of a send that has been retried before its caller has a task id.
-type untold struct {
+// earlyRetries is the story of a send that has been retried before its caller has a task id, and so has no record.
+type earlyRetries struct {
 	story task.Story
-	// isMarked says that the store may have a mark under the story's id, and isTold that the story has been given the task's.
-	isMarked, isTold bool
+	// isMarked says that the store may have a mark under the story's id, and isAnswered that [Series.Answered] has been called.
+	isMarked, isAnswered bool
 	// isStopped says that an operator stopped it while the run that named its task was being sent.
 	isStopped bool
 }
 
-func (h *handle) noteUntold(e *Event, out Output) {
-	if h.untold == nil {
-		h.untold = &untold{story: task.Story{ID: "send-" + rand.Text()}}
+func (h *handle) noteEarlyRetry(e *Event, out Output) {
+	if h.early == nil {
+		h.early = &earlyRetries{story: task.Story{ID: "send-" + rand.Text()}}
 	}
 	if out.IsJudged {
-		addFailure(&h.untold.story, h.failedRun(e))
+		addFailure(&h.early.story, h.failedRun(e))
 	}
 	if ending := h.record.Ending; ending != "" {
-		endStory(&h.untold.story, End(ending), out.Decision.Reason)
-	}
-}
-
-// mark lists a send that waits with no record, and reports whether an operator has stopped it. due is zero if its next run is about to start.
-func (s *Series) mark(ctx context.Context, due time.Time) (isStopped bool) {
-	u := s.untold
-	if u == nil || u.isTold || s.Ledger == nil {
-		return false
-	}
-	u.isMarked = true
-	s.keepMark(ctx, u.story.ID)
-	mark, _ := s.Ledger.UpdateActive(ctx, u.story.ID, s.Policy.MaxWait, func(mark task.Active) task.Active {
-		return task.Active{ID: u.story.ID, Due: due.UTC(), Renewed: cmp.Or(mark.Renewed, time.Now().UTC()), Story: &u.story, IsStopped: mark.IsStopped}
-	})
-	return mark.IsStopped
-}
-
-// markRenewal is how often an open call renews its mark. One with no record is taken for dead after markLease.
-const markRenewal, markLease = 20 * time.Second, time.Minute
-
-// keepMark renews a mark in the background, until the series ends or has another. It never makes one.
-func (s *Series) keepMark(ctx context.Context, id string) {
-	if s.keptMark == id {
-		return
-	}
-	s.releaseMark()
-	done, ledger, wait := make(chan struct{}), s.Ledger, s.Policy.MaxWait
-	s.keptMark, s.markDone = id, done
-	go func() {
-		renewals := time.NewTicker(markRenewal)
-		defer renewals.Stop()
-		for {
-			select {
-			case <-done:
-				return
-			case <-renewals.C:
-			}
-			_, _ = ledger.UpdateActive(ctx, id, wait, func(mark task.Active) task.Active {
-				if mark.ID != "" {
-					mark.Renewed = time.Now().UTC()
-				}
-				return mark
-			})
-		}
-	}()
-}
-
-func (s *Series) releaseMark() {
-	if s.keptMark != "" {
-		close(s.markDone)
-		s.keptMark = ""
+		endStory(&h.early.story, End(ending), out.Decision.Reason)
 	}
 }
 
 // Answered says that the caller is being told of a task, or that its call has ended without one. It returns the runs that failed before, once.
 func (s *Series) Answered(ctx context.Context, where Location, end End) (failed []task.Run) {
-	u := s.untold
-	if u == nil || u.isTold {
+	early := s.early
+	if early == nil || early.isAnswered {
 		return nil
 	}
-	u.isTold, failed, ctx = true, slices.Clone(u.story.Runs), context.WithoutCancel(ctx)
+	early.isAnswered, failed, ctx = true, slices.Clone(early.story.Runs), context.WithoutCancel(ctx)
 	if s.Ledger == nil {
 		return failed
 	}
-	if u.isMarked {
+	if early.isMarked {
 		s.releaseMark()
-		_, _ = s.Ledger.UpdateActive(ctx, u.story.ID, 0, func(mark task.Active) task.Active {
-			u.isStopped = u.isStopped || mark.IsStopped
+		_, _ = s.Ledger.UpdateActive(ctx, early.story.ID, 0, func(mark task.Active) task.Active {
+			early.isStopped = early.isStopped || mark.IsStopped
 			return task.Active{}
 		})
 	}
-	if u.isStopped && end == EndAccepted {
+	if early.isStopped && end == EndAccepted {
 		end = End(task.Stopped)
 	}
-	story := &u.story
+	story := &early.story
 	if story.End == "" {
 		run := story.Run(s.Tally().Attempts)
 		run.TaskID, run.Upstream, run.Began = where.TaskID, where.Upstream, s.began.UTC()
@@ -230,16 +180,16 @@ func (s *Series) Answered(ctx context.Context, where Location, end End) (failed 
 }
 
 // IsStopped reports whether an operator has ruled out a new run of the task that the caller has been told of.
-func (s *Series) IsStopped() bool { return s.untold != nil && s.untold.isStopped }
+func (s *Series) IsStopped() bool { return s.early != nil && s.early.isStopped }
 
 // storeStory is for a send that has been retried and has no record.
 func (s *Series) storeStory(ctx context.Context) {
-	if u := s.untold; u != nil && u.story.ID != "" {
-		_, _ = s.Ledger.UpdateStory(context.WithoutCancel(ctx), u.story.ID, func(old task.Story) task.Story {
-			if u.story.ID == u.story.MessageID && old.ID != old.MessageID {
+	if early := s.early; early != nil && early.story.ID != "" {
+		_, _ = s.Ledger.UpdateStory(context.WithoutCancel(ctx), early.story.ID, func(old task.Story) task.Story {
+			if early.story.ID == early.story.MessageID && old.ID != old.MessageID {
 				return old // A caller chooses its message's id, which may be some task's.
 			}
-			return u.story
+			return early.story
 		})
 	}
 }

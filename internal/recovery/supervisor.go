@@ -92,8 +92,8 @@ type handle struct {
 	roll float64
 	// sent is the task's saved send, if a failure has been read that did not need it.
 	sent *task.Send
-	// untold has the runs of a send whose caller has no task id yet. It is nil in other calls, and until one has failed.
-	untold *untold
+	// early has the runs of a send whose caller has no task id yet. It is nil in other calls, and until one has failed.
+	early *earlyRetries
 }
 
 // policy follows a reload that has lowered the attempts, or taken recover away.
@@ -152,15 +152,15 @@ func (h *handle) apply(ctx context.Context, e Event, limit time.Duration) (out O
 	if h.report(&e, out); after.Ending != "" && before.Ending == "" {
 		h.Ledger.Forget(ctx, after.PublicID)
 	}
-	h.chronicle(ctx, before, &e, out)
+	h.updateStory(ctx, before, &e, out)
 	return out, nil
 }
 
 func (h *handle) applyUnstored(e *Event) (out Output) {
 	h.record, out = h.step(h.record, e)
 	h.report(e, out)
-	if h.untold != nil || out.Decision.Retry && h.record.PublicID == "" && !h.isRead {
-		h.noteUntold(e, out)
+	if h.early != nil || out.Decision.Retry && h.record.PublicID == "" && !h.isRead {
+		h.noteEarlyRetry(e, out)
 	}
 	return out
 }

@@ -75,7 +75,9 @@ func (w *waiter) advance(ctx context.Context) (Output, error) {
 		if out.Do == Start {
 			due = time.Time{}
 		}
-		if w.nextMark = time.Now().Add(lookPause); w.mark(ctx, due) {
+		w.nextMark = time.Now().Add(lookPause)
+		isStopped := w.mark(ctx, due)
+		if isStopped {
 			failure.Obstacle = retry.Stopped
 			changes, out = w.preview(w.event)
 		}

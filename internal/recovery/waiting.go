@@ -11,9 +11,9 @@ import (
 // waiting counts the tasks that await a new run, as far as this process knows. The zero value is ready.
 type waiting struct {
 	mu sync.Mutex
-	// untold counts the sends that have no record, and stored has until when each of the others may wait.
-	untold int
-	stored map[string]time.Time
+	// unstored counts the sends that have no record, and stored has until when each of the others may wait.
+	unstored int
+	stored   map[string]time.Time
 }
 
 // unseenLimit is how long after a run was due its task still counts, although no call has asked. Another replica may have started it.
@@ -36,10 +36,10 @@ func (w *waiting) notePolled(r *task.Record, maxWait time.Duration) {
 	}
 }
 
-func (w *waiting) addUntold(delta int) {
+func (w *waiting) addUnstored(delta int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.untold += delta
+	w.unstored += delta
 }
 
 func (w *waiting) dropExpired() {
@@ -64,7 +64,7 @@ func (g *Gate) Status() (waitingTasks int, state GateState) {
 	w := &g.waiting
 	w.mu.Lock()
 	w.dropExpired()
-	waitingTasks = w.untold + len(w.stored)
+	waitingTasks = w.unstored + len(w.stored)
 	w.mu.Unlock()
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -187,7 +187,7 @@ func (u *underRecovery) announce(run *run, event *a2a.Event) {
 	}
 	c.unlocked(func() {
 		c.relay.supervisor.Created(c.ctx, created, &c.record)
-		c.retrier.tell(told, end)
+		c.retrier.reportAnswer(told, end)
 	})
 	switch {
 	case !c.isNewSend() || !a2a.IsRecoverable(c.task.id) || c.task.delivered || len(event.Failures) > 0:

@@ -55,8 +55,8 @@ func originOf(call *a2a.Call) recovery.Origin {
 	return origin
 }
 
-// tell links the runs that were retried to the ids that the caller gets. It must be called without the request's lock.
-func (r *retrier) tell(where recovery.Location, end recovery.End) {
+// reportAnswer links the runs that were retried to the ids that the caller gets. It must be called without the request's lock.
+func (r *retrier) reportAnswer(where recovery.Location, end recovery.End) {
 	failed := r.series.Answered(r.call.ctx, where, end)
 	if hasIDs := where.TaskID != "" || where.ContextID != ""; failed != nil && hasIDs && end != recovery.EndAbandoned {
 		r.call.record.Retried(&r.call.a2a, where, failed)
@@ -71,11 +71,11 @@ func (r *retrier) currentTask() recovery.Location {
 func (r *retrier) close() {
 	switch c := r.call; {
 	case c.callerLeft() && !c.task.delivered:
-		r.tell(r.currentTask(), recovery.EndAbandoned)
+		r.reportAnswer(r.currentTask(), recovery.EndAbandoned)
 	case r.wasRefused:
-		r.tell(r.failedTask, recovery.EndAnswered)
+		r.reportAnswer(r.failedTask, recovery.EndAnswered)
 	default:
-		r.tell(r.currentTask(), recovery.EndAnswered)
+		r.reportAnswer(r.currentTask(), recovery.EndAnswered)
 	}
 	r.series.Close(r.call.ctx)
 	r.keptMemory.Release()
@@ -110,7 +110,8 @@ func (r *retrier) mayRetry(isStreaming bool) bool {
 func (r *retrier) prepare(run *run) {
 	c, response := r.call, &run.response
 	run.held.memory, response.WatchOutput = c.relay.memory.Lease(holdAllowance), !c.relay.recovers && c.isNewSend() && r.mayRetry(true)
-	if response.WatchContext = response.WatchContext || c.a2a.Operation.Sends(); run.number > 1 && run.own == nil {
+	response.WatchContext = response.WatchContext || c.a2a.Operation.Sends()
+	if run.number > 1 && run.own == nil {
 		r.upstream = run.attempt.Upstream()
 	}
 	if c.request.Body.Keeping() == attempt.Whole && c.request.Isolated() {
