@@ -113,7 +113,7 @@ func TestASendIsListedAsSoonAsItWaits(t *testing.T) {
 }
 
 func TestARunThatFailsAfterAStopSaysSo(t *testing.T) {
-	withRig(t, func(t *testing.T, r *storageRig) {
+	withRig(t, func(_ *testing.T, r *storageRig) {
 		r.script(time.Minute, stateFailed)
 		id := r.awaitingARun()
 		r.call(methodGet, id)
@@ -125,7 +125,7 @@ func TestARunThatFailsAfterAStopSaysSo(t *testing.T) {
 }
 
 func TestAGetLeavesTheStoryOfASendAsItIs(t *testing.T) {
-	withRig(t, func(t *testing.T, r *storageRig) {
+	withRig(t, func(_ *testing.T, r *storageRig) {
 		r.relay.supervisor.Policy.Attempts = 3
 		r.script(runTime, stateFailed)
 		id := r.call(methodBlocking, "fails").taskID
@@ -136,7 +136,7 @@ func TestAGetLeavesTheStoryOfASendAsItIs(t *testing.T) {
 }
 
 func TestARunWhoseCaddyHasDiedIsToldAsLost(t *testing.T) {
-	withRig(t, func(t *testing.T, r *storageRig) {
+	withRig(t, func(_ *testing.T, r *storageRig) {
 		id := r.awaitingARun()
 		r.callThrough(r.intercept(methodSend, func(w http.ResponseWriter, agent func(http.ResponseWriter)) {
 			r.storage.SetHook(func(context.Context, string, string) error { return errInjected })
@@ -173,7 +173,7 @@ func TestTheStoryOfASendWhoseCallerLeft(t *testing.T) {
 }
 
 func TestTheStoryOfARefusedRetryIsUnderTheCallersID(t *testing.T) {
-	withRig(t, func(t *testing.T, r *storageRig) {
+	withRig(t, func(_ *testing.T, r *storageRig) {
 		id := r.callThrough(r.intercept(methodSend, func(w http.ResponseWriter, agent func(http.ResponseWriter)) {
 			if r.agent.runs("fails") == 0 {
 				agent(w)
@@ -186,7 +186,7 @@ func TestTheStoryOfARefusedRetryIsUnderTheCallersID(t *testing.T) {
 }
 
 func TestTheStoryOfARetriedStreamHasItsLastFailure(t *testing.T) {
-	withRig(t, func(t *testing.T, r *storageRig) {
+	withRig(t, func(_ *testing.T, r *storageRig) {
 		r.agent.plan = func(string, []*fakeRun) (time.Duration, string) { return time.Minute, stateOutOfCredit }
 		id := r.callThrough(r.busyAtFirst(0), methodStream, "fails").taskID
 		r.expectStory(id, "failed not_transient [1 transient] [2 budget-exhausted]")
@@ -271,7 +271,7 @@ func TestASendThatGetsNoTaskIsNotLoggedAsAnswered(t *testing.T) {
 }
 
 func TestAMessageIDReplacesNoStoryOfATask(t *testing.T) {
-	withRig(t, func(t *testing.T, r *storageRig) {
+	withRig(t, func(_ *testing.T, r *storageRig) {
 		id := r.call(methodBlocking, "fails").taskID
 		r.callThrough(alwaysBusy, methodBlocking, id)
 		r.expectStory(id, "answered [1 transient] [2]")
