@@ -1,7 +1,6 @@
 package observe
 
 import (
-	"cmp"
 	"context"
 	"strings"
 	"sync"
@@ -14,9 +13,6 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
-	"github.com/a2a-failure/caddy-a2a-failure/retry"
 )
 
 const (
@@ -103,39 +99,6 @@ func (c *Call) Failure(failure *a2a.Failure) {
 	if entry := c.observer.logger.Check(zapcore.DebugLevel, "classified a failure"); entry != nil {
 		entry.Write(append(failureFields(s, failure), zap.String("text", shorten(failure.Text)))...)
 	}
-}
-
-// Decided records whether a failed attempt is retried, and why. Each run of a send is logged, and a read only if it is retried.
-func (c *Call) Decided(run recovery.FailedRun, decision retry.Decision) {
-	level, message := zapcore.InfoLevel, "retrying"
-	if !decision.Retry {
-		message = "not retrying"
-		if run.IsRead {
-			level = zapcore.DebugLevel
-		}
-		retriesSkipped.WithLabelValues(c.observer.agent, string(decision.Reason)).Inc()
-	}
-	if entry := c.observer.logger.Check(level, message); entry != nil {
-		s := c.snapshot()
-		failure := &a2a.Failure{Verdict: run.Verdict, TaskID: cmp.Or(run.PublicID, s.taskID, run.TaskID)}
-		entry.Write(append(failureFields(s, failure), zap.String("current_task_id", run.TaskID), zap.String("message_id", run.MessageID),
-			zap.String("context_id", run.ContextID), zap.Int("attempt", run.Number), zap.String("upstream", run.Upstream),
-			zap.String("reason", string(decision.Reason)), zap.Duration("wait", decision.Wait))...)
-	}
-	if span := trace.SpanFromContext(c.ctx); decision.Retry && span.IsRecording() {
-		span.AddEvent(namespace+".retry", trace.WithAttributes(
-			attribute.Int("attempt", run.Number),
-			attribute.String("reason", string(decision.Reason)),
-			attribute.String("rule", run.Verdict.Rule),
-			attribute.Int64("wait_ms", decision.Wait.Milliseconds()),
-		))
-	}
-}
-
-// Retried logs the ids that a send's caller has been given at last, with the runs that failed before there were any.
-func (c *Call) Retried(call *a2a.Call, where recovery.Location, failed []task.Run) {
-	c.observer.logger.Info("a retried send was answered", zap.String("task_id", where.TaskID), zap.String("message_id", shorten(call.MessageID)),
-		zap.String("context_id", shorten(where.ContextID)), zap.Reflect("failed_runs", failed))
 }
 
 // Fault logs an upstream error. The module writes the error response itself, so Caddy does not log it.

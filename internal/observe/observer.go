@@ -14,6 +14,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recent"
 )
 
 // maxWarnings is the number of distinct messages that WarnOnce remembers and logs.
@@ -29,6 +30,8 @@ type Observer struct {
 	failureCounters sync.Map
 	// samples is nil unless unclassified failures are logged.
 	samples *rate.Sometimes
+	// failedTasks have had their last run logged.
+	failedTasks recent.Table[struct{}]
 
 	mu     sync.Mutex
 	warned map[string]bool

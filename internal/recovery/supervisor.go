@@ -44,6 +44,8 @@ type Supervisor struct {
 type Reporter interface {
 	// Decided reports whether a run that has failed is followed by another.
 	Decided(run FailedRun, decision retry.Decision)
+	// FoundFailed reports a first run that only a read has shown as failed. Its send may have reported it too.
+	FoundFailed(run FailedRun, reason retry.Reason)
 	Recovered(result Result)
 	CurrentTask(id string)
 	NotRunAgain(cause error)
@@ -172,11 +174,12 @@ func (h *handle) report(e *Event, out Output) {
 	if r := &h.record; r.IsStored() {
 		h.Gate.waiting.notePolled(r, h.Policy.MaxWait)
 	}
-	// A reader that has no send decides nothing, and reports a failure only if no other call will.
-	if h.sent != nil || h.record.Run > 0 {
-		out.Decision.Reason = reasonFor(e, out)
-	}
-	if out.Decision.Reason != "" && e.Kind != OperatorStopped {
+	switch reason := reasonFor(e, out); {
+	case reason == "" || e.Kind == OperatorStopped:
+	case out.Decision.Reason == "" && h.sent == nil && h.record.Run == 0:
+		h.reporter.FoundFailed(h.failedRun(e), reason)
+	default:
+		out.Decision.Reason = reason
 		h.reporter.Decided(h.failedRun(e), out.Decision)
 	}
 	if out.Result != "" {

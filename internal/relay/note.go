@@ -3,10 +3,14 @@ package relay
 import (
 	"cmp"
 
+	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/hidden"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/resume"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+	"github.com/a2a-failure/caddy-a2a-failure/retry"
 )
 
 // maxUnreadStatus is small enough not to count toward max_memory.
@@ -14,7 +18,7 @@ const maxUnreadStatus = 2 << 10
 
 // taskState is what the events so far have said of the call's task.
 type taskState struct {
-	// id and contextID are the agent's, for the current run. The second is read only under recover.
+	// id and contextID are the agent's, for the current run.
 	id, contextID string
 	progress      a2a.Progress
 	// stated is the progress of the latest event that had any. progress also allows for what may follow.
@@ -207,6 +211,23 @@ func (r *run) recordFailures(event *a2a.Event) {
 	for i := range failures {
 		r.call.record.Failure(&failures[i])
 	}
+	if len(failures) > 0 && !failures[0].IsError && r.call.logsPolledFailures() {
+		r.logPolledFailure(event, failures[0].Verdict)
+	}
+}
+
+// logsPolledFailures reports whether the call may show a task that has failed where plain retry cannot reach it: after its send was answered.
+func (c *call) logsPolledFailures() bool {
+	return c.relay.supervisor != nil && !c.relay.recovers && (c.a2a.Operation == a2a.Get || c.a2a.Operation == a2a.Subscribe)
+}
+
+func (r *run) logPolledFailure(event *a2a.Event, verdict classify.Verdict) {
+	reason := retry.NotTransient
+	if verdict.Class.Retryable() {
+		reason = retry.Delivered
+	}
+	run := task.Run{TaskID: a2a.Storable(event.TaskID), Upstream: r.attempt.Upstream()}
+	r.call.record.FoundFailed(recovery.FailedRun{Run: run, PublicID: event.TaskID, ContextID: a2a.Storable(event.ContextID), Verdict: verdict}, reason)
 }
 
 func (r *run) countRetry() {

@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	logged "go.uber.org/zap/zaptest/observer"
 
+	"github.com/a2a-failure/caddy-a2a-failure/config"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 )
 
@@ -276,4 +278,37 @@ func TestAMessageIDReplacesNoStoryOfATask(t *testing.T) {
 		r.callThrough(alwaysBusy, methodBlocking, id)
 		r.expectStory(id, "answered [1 transient] [2]")
 	})
+}
+
+func TestAFailureThatOnlyGetsShowIsLoggedOnce(t *testing.T) {
+	for reason, options := range map[string]*config.Retry{"already_delivered": {}, "no_saved_send": {Recover: &config.Recover{}}} {
+		withRig(t, func(t *testing.T, r *storageRig) {
+			id := r.call(methodSend, "fails").taskID
+			core, logs := logged.New(zap.InfoLevel)
+			r.relay, r.logs = newRelayOn(t, config.Config{Retry: options}, &r.storage, zap.New(core)), logs
+			r.poll(id)
+			r.poll(id)
+			synctest.Wait()
+			r.expectDecisions(" 1 transient " + reason)
+			if fields := logs.FilterMessage("not retrying").All()[0].ContextMap(); fields["task_id"] != id || fields["context_id"] == "" {
+				t.Errorf("the line has %v", fields)
+			}
+		})
+	}
+}
+
+func TestAGetDoesNotLogAFailureThatItsSendHas(t *testing.T) {
+	for _, options := range []*config.Retry{{Attempts: 1}, {Attempts: 1, Recover: &config.Recover{}}} {
+		for _, method := range []string{methodBlocking, methodStream} {
+			withRig(t, func(t *testing.T, r *storageRig) {
+				core, logs := logged.New(zap.InfoLevel)
+				r.relay, r.logs = newRelayOn(t, config.Config{Retry: options}, &r.storage, zap.New(core)), logs
+				r.poll(r.call(method, "fails").taskID)
+				synctest.Wait()
+				if lines := logs.FilterMessage("not retrying").All(); len(lines) != 1 || lines[0].ContextMap()["context_id"] == "" {
+					t.Errorf("after %s, the log has %v", method, lines)
+				}
+			})
+		}
+	}
 }

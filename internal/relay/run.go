@@ -267,7 +267,7 @@ func (r *run) Begin(status int, header http.Header) {
 	if c.relay.patience != 0 && c.task.seen == nil && response.IsStream() {
 		c.task.seen = resume.NewSeen(&c.relay.resuming, c.isNewSend())
 	}
-	response.WatchContext = c.router != nil && r.own == nil && c.router.watchesContext()
+	response.WatchContext = c.router != nil && r.own == nil && c.router.watchesContext() || c.logsPolledFailures()
 	if response.WatchOutput = c.relay.dryRun && c.relay.supervisor != nil; c.retrier != nil {
 		c.retrier.prepare(r)
 	}
