@@ -82,6 +82,7 @@ func testStories(o operator) {
 	awaitLog(o, o.proxy, "not retrying", polled, `"attempt":2`, `"reason":"not_transient"`, `"upstream":"`+o.agent.HTTP)
 	for _, id := range []string{polled, messageID, context} {
 		equal(o, "lines with "+id, len(o.proxy.Log.Find(`"level":"info"`, "retrying", id)), 2)
+		awaitLog(o, o.proxy, "a recovery ended", id)
 	}
 
 	messageID = rand.Text()

@@ -11,10 +11,11 @@ import (
 )
 
 // Recovered records how a task's recovery ended.
-func (c *Call) Recovered(result recovery.Result) {
+func (c *Call) Recovered(record *task.Record, result recovery.Result) {
 	recoveredTasks.WithLabelValues(c.observer.agent, string(result)).Inc()
 	s := c.snapshot()
-	c.observer.logger.Info("a recovery ended", zap.String("task_id", s.taskID), zap.String("current_task_id", s.currentTaskID), zap.String("result", string(result)))
+	c.observer.logger.Info("a recovery ended", zap.String("task_id", s.taskID), zap.String("current_task_id", s.currentTaskID),
+		zap.String("message_id", record.MessageID), zap.String("context_id", record.PublicContext), zap.String("result", string(result)))
 }
 
 // NotRunAgain logs why a saved send cannot be made, at most once a minute.

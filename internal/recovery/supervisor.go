@@ -46,7 +46,7 @@ type Reporter interface {
 	Decided(run FailedRun, decision retry.Decision)
 	// FoundFailed reports a first run that only a read has shown as failed. Its send may have reported it too.
 	FoundFailed(run FailedRun, reason retry.Reason)
-	Recovered(result Result)
+	Recovered(record *task.Record, result Result)
 	CurrentTask(id string)
 	NotRunAgain(cause error)
 }
@@ -183,6 +183,6 @@ func (h *handle) report(e *Event, out Output) {
 		h.reporter.Decided(h.failedRun(e), out.Decision)
 	}
 	if out.Result != "" {
-		h.reporter.Recovered(out.Result)
+		h.reporter.Recovered(&h.record, out.Result)
 	}
 }
