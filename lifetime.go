@@ -159,7 +159,7 @@ func warnOfLiveRecords(store task.Store, name string, keep time.Duration) {
 	defer cancel()
 	if task.HasLiveRecords(ctx, store, name, keep) {
 		caddy.Log().Named("http.handlers."+config.HandlerName).Warn("recover is gone while its records are live, so the tasks that it "+
-			"has run again now read as failed; to keep them and run no more, use `retry 1 { recover }`", zap.String("agent", name))
+			"has run again now read as failed; to keep them and run no more, keep the name and use `retry 1 { recover }`", zap.String("agent", name))
 	}
 }
 

@@ -152,7 +152,7 @@ func endOf(report recovery.Report) string {
 	case report.State != "":
 		return "Running: no read has shown an end yet"
 	case report.Reason != "":
-		return fmt.Sprintf("End: %s, and not run again because of %s", cell(report.End), cell(report.Reason))
+		return fmt.Sprintf("End: %s (reason: %s)", cell(report.End), cell(report.Reason))
 	}
 	return "End: " + cell(report.End)
 }
