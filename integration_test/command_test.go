@@ -45,7 +45,7 @@ func TestExplainUsesACaddyfilesRules(t *testing.T) {
 func TestAMistakeIsRefusedAtLoad(t *testing.T) {
 	t.Parallel()
 	for options, want := range map[string]string{
-		"retry {\nbakoff 1s\n}":             `it takes backoff, max_wait, budget, hold, idempotent, recover, at -:4`,
+		"retry {\nbakoff 1s\n}":             `it takes backoff, max_wait, budget, hold, idempotent, unexplained, recover, at -:4`,
 		"card {\nsign no-such-key.pem k\n}": "no-such-key.pem: no such file",
 		"card {\nsign go.mod k\n}":          "go.mod: no unencrypted private key",
 	} {
