@@ -135,11 +135,17 @@ func (s *Supervisor) Stop(ctx context.Context, id string, reporter Reporter) (is
 		return isStopped, err
 	}
 	for t := s.Open(ctx, id, reporter); ; {
-		if t.lookupErr != nil || t.record.Attempts == 0 || t.record.Ending != "" {
+		if t.lookupErr != nil || t.record.Ending != "" {
 			return false, t.lookupErr
 		}
+		// A polled task has no record until its failure is read, and its saved send is what could run it again.
+		if t.record.Attempts == 0 {
+			if send, err := s.Ledger.Saved(ctx, id); send == nil {
+				return false, err
+			}
+		}
 		if out, err := t.apply(ctx, Event{Kind: OperatorStopped, Run: t.record.Run}, patientLimit); err != nil || !out.IsStale {
-			return out.Result != "", err
+			return err == nil, err
 		}
 	}
 }

@@ -58,7 +58,7 @@ func Step(r task.Record, e Event, p retry.Policy, now time.Time, jitter float64)
 	case OperatorStopped:
 		if r.Ending == "" && (r.Phase == task.Waiting || r.Phase == task.Inspecting) {
 			m.finish(task.Failed, retry.Stopped)
-		} else if r.IsStored() {
+		} else {
 			m.end(task.Stopped, ResultStopped)
 		}
 	}
@@ -166,7 +166,7 @@ func (m *machine) excuse() retry.Reason {
 // failedWithoutSend is for a reader that cannot run the task again itself.
 func (m *machine) failedWithoutSend() {
 	switch e := &m.e; {
-	case m.isStopped() && m.r.Run > 0 && e.Failure.MayPass():
+	case m.isStopped() && e.Failure.MayPass():
 		m.finish(task.Failed, retry.Stopped)
 	case e.Failure.isLasting(), m.isStopped():
 		m.finish(task.Failed, "")

@@ -176,7 +176,7 @@ func (h *handle) report(e *Event, out Output) {
 	}
 	switch reason := reasonFor(e, out); {
 	case reason == "" || e.Kind == OperatorStopped:
-	case out.Decision.Reason == "" && h.sent == nil && h.record.Run == 0:
+	case out.IsJudged && e.Origin == nil && h.sent == nil && h.record.Run == 0:
 		h.reporter.FoundFailed(h.failedRun(e), reason)
 	default:
 		out.Decision.Reason = reason

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -311,4 +312,22 @@ func TestAGetDoesNotLogAFailureThatItsSendHas(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAStopReachesAPolledTaskWhoseFailureNobodyHasRead(t *testing.T) {
+	withRig(t, func(t *testing.T, r *storageRig) {
+		id := r.call(methodSend, "fails").taskID
+		time.Sleep(runTime)
+		var reporter observe.Call
+		reporter.Begin(t.Context(), r.relay.observer)
+		for stopped, want := range map[string]bool{id: true, "a-task-that-nobody-has-sent": false} {
+			if got, err := r.relay.supervisor.Stop(t.Context(), stopped, &reporter); got != want || err != nil {
+				t.Errorf("the stop of %s gave %t; error: %v", stopped, got, err)
+			}
+		}
+		if states := r.poll(id); !slices.Equal(states, []string{stateFailed}) || r.agent.runs("fails") != 1 {
+			t.Errorf("got the states %q in %d runs", states, r.agent.runs("fails"))
+		}
+		r.expectStory(id, "failed stopped [1 transient]")
+	})
 }
