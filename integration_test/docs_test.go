@@ -34,7 +34,7 @@ func TestEachGuidesCaddyfilesServeARealAgent(t *testing.T) {
 	const listen = "http://127.0.0.1:{$PORT}"
 	agent := startAgent(t, "go-2").HTTP
 	onLoopback := strings.NewReplacer("agents.example.com", listen, "http://localhost:8080", listen, "localhost:9999", agent, "agent1:9999", agent, "agent2:9999", agent)
-	env := []string{"LISTEN=http://127.0.0.1:$PORT", "RECOVER_SECRET=" + strings.Repeat("s", 32), "DATABASE_URL=postgres://caddy@" + startMock(t, http.NotFound) + "/a2a"}
+	env := []string{"RECOVER_SECRET=" + strings.Repeat("s", 32), "DATABASE_URL=postgres://caddy@" + startMock(t, http.NotFound) + "/a2a"}
 	for file, text := range pages(t, "README.md", "docs/guides/*.md") {
 		blocks := regexp.MustCompile("(?s)```caddyfile\n(.*?)```").FindAllStringSubmatch(text, -1)
 		equal(t, file+" has a Caddyfile", len(blocks) > 0, true)
