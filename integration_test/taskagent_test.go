@@ -114,7 +114,9 @@ func (c caller) pollToEnd(t testing.TB, taskID string) reply {
 	t.Helper()
 	for ticks := time.Tick(10 * time.Millisecond); ; <-ticks {
 		answer := c.about(t, "GetTask", taskID)
-		if _, state := taskOfAnswer(answer); !isUnderWay(state) && !strings.Contains(answer.body, "-32001") {
+		// A random balancer may miss the task's upstream with this get, and with each of the proxy's own.
+		hasMissed := strings.Contains(answer.body, "-32001") || strings.Contains(answer.body, "current state could not be determined")
+		if _, state := taskOfAnswer(answer); !isUnderWay(state) && !hasMissed {
 			return answer
 		}
 	}
