@@ -32,6 +32,10 @@ func (a frameworkAgent) String() string { return a.framework + "/" + a.provider 
 // behind returns the agent behind another Caddyfile, which has {$LISTEN} and {$AGENT} as the page's do.
 func (a frameworkAgent) behind(t *testing.T, caddyfile string) frameworkAgent {
 	t.Helper()
+	if !strings.Contains(caddyfile, "retry") {
+		// Without retry, a send meets the race of any reverse_proxy with an agent that closes idle connections.
+		caddyfile = strings.Replace(caddyfile, "8000}\n", "8000} {\ntransport http {\nkeepalive 1s\n}\n}\n", 1)
+	}
 	a.proxy = startCaddy(t, caddyfile, "LISTEN=127.0.0.1:$PORT", "AGENT="+a.address)
 	return a
 }
