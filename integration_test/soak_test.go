@@ -76,16 +76,31 @@ handle {
 		s.mockCall(rand.New(rand.NewPCG(0, 0)), r, "mark-first.")
 		r.client.CloseIdleConnections()
 	}
-	goroutines, heap := s.usage()
+	goroutines, _ := s.usage()
 
-	running, stop := context.WithTimeout(t.Context(), *soakTime)
+	// Go keeps the memory of as many goroutines as it has ever had, so only the heap's growth after a first load shows a leak.
+	_, heap := s.loadAndRest(process, routes, config, *soakTime/3, goroutines)
+	goroutinesAfter, heapAfter := s.loadAndRest(startAgentAt(t, newestSDK, process.HTTP), routes, config, *soakTime*2/3, goroutines)
+	t.Logf("%d calls, of which %d overlapped no fault and %d were left; %d faults; goroutines %.0f to %.0f; heap %.1f to %.1f MB",
+		s.calls.Load(), s.undisturbed.Load(), s.departed.Load(), s.faults.Load()/2, goroutines, goroutinesAfter, heap, heapAfter)
+	equal(t, "many calls were held to the plan", s.undisturbed.Load() > s.calls.Load()/5, true)
+	t.Logf("%d streams and %d polled tasks were recovered", s.recoveredStreams.Load(), s.recoveredPolls.Load())
+	equal(t, "streams and polled tasks were recovered", s.recoveredStreams.Load() > 0 && s.recoveredPolls.Load() > 0, true)
+	equal(t, "goroutines are back", goroutinesAfter <= goroutines, true)
+	equal(t, "the heap is back, within 2 MB", heapAfter <= heap+2, true)
+}
+
+// loadAndRest makes calls and faults, kills the agent, and returns Caddy's usage once it is idle.
+func (s *soak) loadAndRest(process *agent.Process, routes []route, config string, duration time.Duration, restingGoroutines float64) (goroutines, heap float64) {
+	earlier := s.calls.Load()
+	running, stop := context.WithTimeout(s.Context(), duration)
 	defer stop()
 	var callers sync.WaitGroup
 	for worker := range 9 {
 		callers.Go(func() {
 			random := rand.New(rand.NewPCG(uint64(worker), 1))
-			for i := 0; running.Err() == nil && !t.Failed(); i++ {
-				switch r, mark := routes[worker%3], fmt.Sprintf("mark-%d-%d.", worker, i); i % 10 {
+			for i := 0; running.Err() == nil && !s.Failed(); i++ {
+				switch r, mark := routes[worker%3], fmt.Sprintf("mark-%d-%d-%d.", earlier, worker, i); i % 10 {
 				case 0, 5:
 					s.realCall(r, mark)
 				case 3:
@@ -99,7 +114,7 @@ handle {
 		})
 	}
 	ticks := time.Tick(2 * time.Second)
-	for round := 0; running.Err() == nil && !t.Failed(); round++ {
+	for round := 0; running.Err() == nil && !s.Failed(); round++ {
 		<-ticks
 		s.faults.Add(1)
 		switch round % 3 {
@@ -107,16 +122,16 @@ handle {
 			s.mock.server.CloseClientConnections()
 		case 1:
 			process.Kill()
-			process = startAgentAt(t, newestSDK, process.HTTP)
+			process = startAgentAt(s.T, newestSDK, process.HTTP)
 		default:
-			must(t, s.proxy.Reload(testContext(t), config))
+			must(s, s.proxy.Reload(testContext(s), config))
 		}
 		<-time.After(750 * time.Millisecond) // After a reload, net/http closes idle connections for up to 500 ms.
 		s.faults.Add(1)
 	}
 	callers.Wait()
-	if lines := s.proxy.Log.Find(`"level":"error"`); t.Failed() {
-		t.Logf("Caddy's last errors:\n%s", strings.Join(lines[max(0, len(lines)-20):], "\n"))
+	if lines := s.proxy.Log.Find(`"level":"error"`); s.Failed() {
+		s.Logf("Caddy's last errors:\n%s", strings.Join(lines[max(0, len(lines)-20):], "\n"))
 	}
 
 	for _, r := range routes {
@@ -124,18 +139,12 @@ handle {
 	}
 	s.mock.server.CloseClientConnections()
 	process.Kill()
-	goroutinesAfter, heapAfter := s.usage()
-	for tries := 0; goroutinesAfter > goroutines && tries < 10; tries++ {
+	goroutines, heap = s.usage()
+	for tries := 0; goroutines > restingGoroutines && tries < 10; tries++ {
 		<-ticks
-		goroutinesAfter, heapAfter = s.usage()
+		goroutines, heap = s.usage()
 	}
-	t.Logf("%d calls, of which %d overlapped no fault and %d were left; %d faults; goroutines %.0f to %.0f; heap %.1f to %.1f MB",
-		s.calls.Load(), s.undisturbed.Load(), s.departed.Load(), s.faults.Load()/2, goroutines, goroutinesAfter, heap, heapAfter)
-	equal(t, "many calls were held to the plan", s.undisturbed.Load() > s.calls.Load()/5, true)
-	t.Logf("%d streams and %d polled tasks were recovered", s.recoveredStreams.Load(), s.recoveredPolls.Load())
-	equal(t, "streams and polled tasks were recovered", s.recoveredStreams.Load() > 0 && s.recoveredPolls.Load() > 0, true)
-	equal(t, "goroutines are back", goroutinesAfter <= goroutines, true)
-	equal(t, "the heap is back, within 2 MB", heapAfter <= heap+2, true)
+	return goroutines, heap
 }
 
 // usage returns Caddy's goroutines, and its live heap in MB.
