@@ -226,6 +226,14 @@ func (rl *Relay) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhtt
 func (c *call) handle(w http.ResponseWriter, r *http.Request, detected a2a.Call) error {
 	rl, next := c.relay, c.request.Next
 	defer c.close()
+	if rl.mustDecode(r, detected) {
+		decoded := rl.newDecodedRequest()
+		defer decoded.release()
+		if known, err := decoded.decode(r, detected); err != nil {
+			refuseUndecoded(c, w, known, err)
+			return nil
+		}
+	}
 	if !c.open(w, r, detected) {
 		return c.request.PassOn()
 	}

@@ -1,0 +1,117 @@
+package relay
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/a2a-failure/caddy-a2a-failure/classify"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
+)
+
+// This file decodes a compressed JSON request, which would otherwise get past redact and deduplicate unrecognised.
+
+var errNotA2A = errors.New("the request is not A2A")
+
+func (rl *Relay) mustDecode(r *http.Request, detected a2a.Call) bool {
+	return (rl.redactor != nil || rl.deduper != nil && !rl.dryRun) && httpmsg.EncodingOf(r.Header) != httpmsg.Identity &&
+		r.ContentLength != 0 && detected.Dialect.Expects(&detected) != frame.GRPC && mayReadAhead(r, detected, false)
+}
+
+// decodedRequest holds both forms of a body. Release it when the request has ended.
+type decodedRequest struct {
+	zipped, plain boundedBuffer
+	reader        a2a.RequestReader
+}
+
+func (rl *Relay) newDecodedRequest() *decodedRequest {
+	empty := boundedBuffer{limit: rl.maxBuffer, memory: rl.memory.Lease(holdAllowance)}
+	return &decodedRequest{zipped: empty, plain: empty}
+}
+
+// decode makes a compressed call a plain one, and leaves any other request as it was. It
+// returns an error for one that may be a call and cannot be read, with what is known of that call.
+func (d *decodedRequest) decode(r *http.Request, detected a2a.Call) (a2a.Call, error) {
+	if d.reader = detected.Dialect.ReadRequest(detected, r.Header, nil); d.reader == nil {
+		return detected, nil
+	}
+	defer d.reader.Close()
+	if httpmsg.EncodingOf(r.Header) != httpmsg.Gzip {
+		if detected.Operation == "" && !strings.Contains(strings.ToLower(httpmsg.ContentType(r.Header)), "json") {
+			return detected, nil
+		}
+		return detected, a2a.ErrEncoding
+	}
+	unzipped, err := gzip.NewReader(io.TeeReader(r.Body, &d.zipped))
+	if err == nil {
+		_, err = io.Copy(d, unzipped) //nolint:gosec // Both buffers are bounded.
+	}
+	delete(r.Header, "Expect") // Reading has answered it.
+	call, recognition := d.reader.Call()
+	body, isUnheld := io.MultiReader(&d.zipped.bytes, r.Body), errors.Is(err, a2a.ErrTooLarge) || errors.Is(err, memory.ErrSpent)
+	switch {
+	case isUnheld && (recognition == a2a.Recognised || recognition == a2a.Undecided):
+		return call, err
+	case err == nil && recognition == a2a.Recognised:
+		body, r.ContentLength, r.TransferEncoding = &d.plain.bytes, int64(d.plain.bytes.Len()), nil
+		httpmsg.BodyReplaced(r.Header)
+		r.Header.Set("Content-Length", strconv.Itoa(d.plain.bytes.Len()))
+	}
+	r.Body = io.NopCloser(body) // The server closes its own.
+	return call, nil
+}
+
+// Write takes the decoded bytes.
+func (d *decodedRequest) Write(p []byte) (int, error) {
+	d.reader.Scan(p)
+	if _, recognition := d.reader.Call(); recognition == a2a.NotA2A {
+		return 0, errNotA2A
+	}
+	return d.plain.Write(p)
+}
+
+func (d *decodedRequest) release() {
+	d.zipped.memory.Release()
+	d.plain.memory.Release()
+}
+
+// boundedBuffer keeps the write that goes past its bounds too, since a request that proves to be another API's needs every byte.
+type boundedBuffer struct {
+	bytes  bytes.Buffer
+	limit  int
+	memory memory.Lease
+}
+
+func (b *boundedBuffer) Write(p []byte) (int, error) {
+	switch b.bytes.Write(p); {
+	case b.bytes.Len() > b.limit:
+		return len(p), a2a.ErrTooLarge
+	case !b.memory.Resize(b.bytes.Cap()):
+		return len(p), memory.ErrSpent
+	}
+	return len(p), nil
+}
+
+// refuseUndecoded answers a call for which [decodedRequest.decode] has returned an error.
+func refuseUndecoded(c *call, w http.ResponseWriter, known a2a.Call, cause error) {
+	class, status, text := classify.InvalidRequest, http.StatusRequestEntityTooLarge, "A compressed request must fit the proxy's max_buffer once it is decoded."
+	switch {
+	case errors.Is(cause, memory.ErrSpent):
+		class, status, text = classify.Transient, http.StatusServiceUnavailable, "The proxy's max_memory has no room to decode the request now."
+	case errors.Is(cause, a2a.ErrEncoding):
+		status, text = http.StatusUnsupportedMediaType, "The proxy cannot read the request's Content-Encoding. Use gzip, or none."
+		w.Header().Set("Accept-Encoding", "gzip")
+	}
+	if c.a2a, c.intake.outerHeader = known, w.Header(); known.Operation != "" {
+		c.record.Recognised(&c.a2a)
+	}
+	verdict := classify.Verdict{Class: class, Source: classify.SourceProxy, Rule: "unreadable", Outcome: classify.NotStarted}
+	refuse(c, a2a.Event{Failures: []a2a.Failure{{Verdict: verdict, Text: text + " Nothing was run.", IsError: true}}, FaultStatus: status}, nil)
+}
