@@ -56,6 +56,12 @@ func (o *Output) Failure() *a2a.Failure {
 	return &a2a.Failure{Verdict: verdict, Text: text, IsHidden: true, HasData: o.hasData, FromOutput: verdict.Source == classify.SourceRule || o.isError()}
 }
 
+// ShowsCause reports whether a completed task has signs of a failure, other than a lack of output.
+func (o *Output) ShowsCause() bool {
+	verdict, _, ok := o.verdict()
+	return ok && (verdict.Rule != ruleEmpty || a2a.NamesFailure(o.metadata+o.status))
+}
+
 // Error returns the one that a reply with this output is, or nil.
 func (o *Output) Error() *a2a.Failure {
 	if !o.judge.isOn || !o.isError() {

@@ -88,6 +88,43 @@ func (r *run) judgeCompleted(event *a2a.Event, content *a2a.Content) *a2a.Failur
 	return failure
 }
 
+// revealListed is revealHidden for a list. That may leave out a task's answer, so a
+// task with no output passes, and one that shows a cause is judged from a get.
+func (r *run) revealListed(event *a2a.Event) {
+	c, judge := r.call, r.call.relay.hidden
+	if event.Kind != frame.Whole || event.Problem != nil || event.Error() != nil || len(event.Bytes) == 0 || !c.request.Isolated() || c.relay.dryRun {
+		return
+	}
+	var found []a2a.Failure
+	client, target, isAgentDown := c.client(), r.target(), false
+	client.Reveal = nil
+	patched, err := c.a2a.Dialect.PatchList(&r.response, event.Bytes, func(task *a2a.Content) *a2a.Patch {
+		listed := judge.NewOutput(&r.response)
+		if listed.Add(task); isAgentDown || !listed.ShowsCause() || task.TaskID == "" || c.a2a.Guessed && task.ContextID == "" {
+			return nil
+		}
+		var answer *upstream.Answer
+		target.TaskID = task.TaskID
+		c.unlocked(func() { answer = client.Get(c.ctx, target) })
+		defer answer.Release()
+		if isAgentDown = answer.IsWorthRepeating() || c.ctx.Err() != nil; !answer.HasTask() || answer.Trimmed || answer.Task.State != a2a.Completed {
+			return nil
+		}
+		whole := judge.NewOutput(answer.Response)
+		whole.Add(&answer.Task)
+		failure := whole.Failure()
+		if failure == nil {
+			return nil
+		}
+		failure.TaskID = task.TaskID
+		found = append(found, *failure)
+		return &a2a.Patch{State: a2a.Failed, Failure: *failure, KeepsMessage: true}
+	})
+	if err == nil && patched != nil {
+		event.Bytes, event.Changed, event.Failures = patched, true, append(event.Failures, found...)
+	}
+}
+
 func hasHistory(task *a2a.Content) bool {
 	for range task.History {
 		return true

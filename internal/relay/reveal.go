@@ -22,6 +22,8 @@ func (r *run) reveal(event *a2a.Event) (mustFollow bool) {
 		}
 	case rl.stall != nil && r.revealStall(event):
 		return true
+	case rl.hidden != nil && r.call.a2a.Operation == a2a.List:
+		r.revealListed(event)
 	case rl.hidden != nil:
 		r.revealHidden(event)
 	}

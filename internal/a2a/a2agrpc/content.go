@@ -20,10 +20,7 @@ import (
 
 // ReadContent implements [a2a.Dialect].
 func (Dialect) ReadContent(response *a2a.Response, raw []byte) (a2a.Content, error) {
-	limits := response.Limits
-	limits.Memory = memory.Lease{} // The decoder has counted this same message.
-	encoded, err := frame.GRPCMessage(raw, response.Header.Get(encodingHeader), &limits)
-	message := protoedit.Message(encoded)
+	message, err := decodedMessage(response, raw)
 	switch operation := response.Call.Operation; {
 	case err != nil:
 		return a2a.Content{}, err
@@ -38,6 +35,13 @@ func (Dialect) ReadContent(response *a2a.Response, raw []byte) (a2a.Content, err
 		}
 	}
 	return a2a.Content{}, nil
+}
+
+// decodedMessage returns the message in a frame that the decoder has returned.
+func decodedMessage(response *a2a.Response, raw []byte) (protoedit.Message, error) {
+	limits := response.Limits
+	limits.Memory = memory.Lease{} // The decoder has counted this same message.
+	return frame.GRPCMessage(raw, response.Header.Get(encodingHeader), &limits)
 }
 
 var payloadFields = map[a2a.ContentKind]protowire.Number{

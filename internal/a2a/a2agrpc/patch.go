@@ -6,19 +6,15 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/protoedit"
 )
 
 // Patch implements [a2a.Dialect].
 func (Dialect) Patch(response *a2a.Response, raw []byte, patch a2a.Patch) ([]byte, error) {
-	limits := response.Limits
-	limits.Memory = memory.Lease{} // The decoder has counted this same message.
-	encoded, err := frame.GRPCMessage(raw, response.Header.Get(encodingHeader), &limits)
+	message, err := decodedMessage(response, raw)
 	if err != nil {
 		return nil, err
 	}
-	message := protoedit.Message(encoded)
 	patched := func(parent protoedit.Message, isTask bool) protoedit.Message {
 		p, ok := parseParent(parent, isTask)
 		if !ok || parent.Get(parentStatus) == nil {
@@ -38,6 +34,26 @@ func (Dialect) Patch(response *a2a.Response, raw []byte, patch a2a.Patch) ([]byt
 		return nil, a2a.ErrNoStatus
 	}
 	return frame.GRPCFrame(message), nil
+}
+
+// PatchList implements [a2a.Dialect].
+func (Dialect) PatchList(response *a2a.Response, raw []byte, patchFor func(*a2a.Content) *a2a.Patch) ([]byte, error) {
+	list, err := decodedMessage(response, raw)
+	if err != nil {
+		return nil, err
+	}
+	list = list.Rewrite(responseTask, func(listed protoedit.Message) protoedit.Message {
+		if p, ok := parseParent(listed, true); ok && p.state == a2a.Completed {
+			if patch := patchFor(new(readContent(response.Call, listed, a2a.TaskContent))); patch != nil {
+				return p.patched(*patch)
+			}
+		}
+		return nil
+	})
+	if list == nil {
+		return nil, nil
+	}
+	return frame.GRPCFrame(list), nil
 }
 
 func (p *parent) patched(patch a2a.Patch) protoedit.Message {

@@ -21,7 +21,6 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/scrub"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/protoedit"
 )
 
@@ -34,9 +33,7 @@ func (Dialect) Redact(response *a2a.Response, event *a2a.Event, redactions a2a.R
 		redactStatus(response.Call, event.Trailers, redactions.For(failure.TaskID))
 		return nil
 	}
-	limits := response.Limits
-	limits.Memory = memory.Lease{} // The decoder has counted this same message.
-	encoded, err := frame.GRPCMessage(event.Bytes, response.Header.Get(encodingHeader), &limits)
+	message, err := decodedMessage(response, event.Bytes)
 	if err != nil {
 		return err
 	}
@@ -48,7 +45,6 @@ func (Dialect) Redact(response *a2a.Response, event *a2a.Event, redactions a2a.R
 			return encoded
 		}
 	}
-	message := protoedit.Message(encoded)
 	if operation := response.Call.Operation; operation == a2a.Get || operation == a2a.Cancel {
 		message = redact(true)(message)
 	} else if message = rewritten(message, responseTask, redact(true)); operation != a2a.List {

@@ -3,8 +3,10 @@ package a2ajson
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -47,14 +49,23 @@ func taskRPC(call *a2a.Call, target url.URL, verb, method, params string) a2a.Ow
 	return a2a.OwnRequest{Method: http.MethodPost, URL: target, Body: body}
 }
 
+// listParameters mean nothing to a get, and a strict agent would refuse them.
+var listParameters = []string{"contextid", "status", "pagesize", "pagetoken", "statustimestampafter", "lastupdatedafter", "includeartifacts"}
+
 // taskRoute points target at a segment under /tasks, and returns the query to send. The caller's may hold its key.
 func taskRoute(call *a2a.Call, target *url.URL, segment string) url.Values {
 	prefix, _ := cutTask(call, target.EscapedPath())
-	if !call.Operation.Sends() || strings.Contains(call.Method, "/") {
+	isList := call.Operation == a2a.List
+	if !call.Operation.Sends() && !isList || strings.Contains(call.Method, "/") {
 		prefix, _ = cutLast(prefix)
 	}
 	setPath(target, prefix+"/tasks/"+segment)
 	query := target.Query()
+	if isList {
+		maps.DeleteFunc(query, func(name string, _ []string) bool {
+			return slices.Contains(listParameters, strings.ToLower(strings.ReplaceAll(name, "_", "")))
+		})
+	}
 	query.Del("historyLength")
 	if query.Del("history_length"); call.Tenant != "" && !strings.Contains(prefix+"/", "/"+url.PathEscape(call.Tenant)+"/") {
 		query.Set("tenant", call.Tenant)

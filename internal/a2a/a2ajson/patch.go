@@ -36,6 +36,34 @@ func (b Binding) Patch(response *a2a.Response, message []byte, patch a2a.Patch) 
 	return withData(response, message, jsonscan.Apply(body, edits)), nil
 }
 
+// PatchList implements [a2a.Dialect].
+func (b Binding) PatchList(response *a2a.Response, message []byte, patchFor func(*a2a.Content) *a2a.Patch) ([]byte, error) {
+	data := dataOf(response, message)
+	if err := jsonscan.Check(data); err != nil {
+		return nil, err
+	}
+	body := string(data)
+	list := jsonscan.Parse(body, 0)
+	if b == JSONRPC {
+		list = list.Member("result")
+	}
+	if !list.IsArray() {
+		list = list.Member("tasks")
+	}
+	var edits []jsonscan.Edit
+	for _, listed := range list.Members {
+		if task, _ := readContent(response.Call, listed, a2a.TaskContent); task.State == a2a.Completed {
+			if patch := patchFor(&task); patch != nil {
+				edits = append(edits, statusEdits(response.Call, listed.Member("status"), *patch)...)
+			}
+		}
+	}
+	if edits == nil {
+		return nil, nil
+	}
+	return withData(response, message, jsonscan.Apply(body, edits)), nil
+}
+
 func dataOf(response *a2a.Response, message []byte) []byte {
 	if response.Format == frame.Events {
 		return frame.EventData(message)
