@@ -21,6 +21,8 @@ var secrets = compile(
 	`\b((?i:bearer|basic) +)[\w.~+/=-][a-z]*[A-Z\d_~+/=][\w.~+/=-]{4,}`,
 	`(?i)((?:key|token|secret|password|passwd|pwd|passphrase|authorization|cookie|signature|credentials?|host|hostname|server|dsn)(?: provided)?\\*["']?(?:\s*=|:)\s*\[?b?\\*["'])[^\n"'\\]+`,
 	`(?i)((?:key|token|secret|password|passwd|pwd|cookie|signature)(?: provided)?\\*["']?\s*[:=]\s*|(?:host|hostname|server|dsn)=)(?:[^\s"',;&\\\[b]|b[^\s"',;&\\\[])[^\s"',;&\\\[]*`,
+	// In a sentence, only a mix of letters and digits tells a password from "is too short".
+	`(?i)\b((?:password|passphrase|secret) (?:is |was )?["']?)[^\s"']*(?:[a-z][^\s"'a-z\d-]?\d|\d[a-z])[^\s"']*`,
 	`()\b(?:sk|pk|rk|gh[opsu]|github_pat|xox[abprs]|glpat|hf|gsk|xai|org|proj|acct|cus)[-_][\w*-]{6,}|\b(?:AKIA|ASIA|AIza|eyJ|ya29\.)[\w.-]{8,}`,
 	`()\barn:aws[^\s"']+|\b(?:projects|subscriptions|organizations|accounts)/[\w./-]+`,
 	`(?i)\b((?:account|organi[sz]ation|org|project|tenant|subscription|workspace|customer|user)(?:[ _-]?(?:id|number))?\\*["']?\s*[:=#]?\s*\\*["']?)[a-z_-]{0,40}\d[\w-]{3,}`,

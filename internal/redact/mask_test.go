@@ -29,6 +29,7 @@ func TestWhatIsMasked(t *testing.T) {
 		"Authorization: Basic dTpw":                                      "Authorization: Basic #",
 		`{'authorization': 'abcdefgh', 'passphrase': 'x y'}`:             `{'authorization': '#', 'passphrase': '#'}`,
 		`{'api_key': b'abcdef', 'token': ['abcdef']}`:                    `{'api_key': b'#', 'token': ['#']}`,
+		"the password is hunter2 and secret 's3cr3t!' has expired":       "the password is # and secret '#' has expired",
 		"Cookie: a=b; session=abcdef":                                    "Cookie: #",
 		`https:\/\/app:pw@db\/main or \/srv\/app`:                        `https:\/\/# or #`,
 		`in </srv/a> {/srv/b}\n/srv/c /données/clé`:                      `in <#> {#}\n# #`,
@@ -37,6 +38,7 @@ func TestWhatIsMasked(t *testing.T) {
 		"lookup vault on 10.0.0.2:53 or lookup db: no such host":         "lookup # on # or lookup #: no such host",
 
 		"Basic authentication is required, and bearer instruments are refused":            "",
+		"The password is too short: a password is 8 characters, and a secret 32-byte":     "",
 		"The lookup failed, as std::bad_alloc did":                                        "",
 		"maxOutputTokens=8192 is too many for additionalProperties/0":                     "",
 		"The date 2026-12-31 is past, and 1048576 bytes of application/json are too many": "",
