@@ -69,15 +69,31 @@ func isJSONLines(contentType string) bool {
 	})
 }
 
+// parseResult checks a whole response. It returns the text that edits apply to, and the result without its envelope.
+func (b Binding) parseResult(data []byte) (text string, result jsonscan.Value, err error) {
+	if err := jsonscan.Check(data); err != nil {
+		return "", result, err
+	}
+	text = string(data)
+	if result = jsonscan.Parse(text, 0); b == JSONRPC {
+		result = result.Member("result")
+	}
+	return text, result, nil
+}
+
+// withEnvelope returns the response that has this result.
+func (b Binding) withEnvelope(call *a2a.Call, result string) string {
+	if b != JSONRPC {
+		return result
+	}
+	return `{"jsonrpc":"2.0","id":` + cmp.Or(call.RequestID, "null") + `,"result":` + result + `}`
+}
+
 // EditCard implements [a2a.Dialect].
 func (b Binding) EditCard(_ *a2a.Call, body []byte, _ http.Header, _ *frame.Limits, editor a2a.CardEditor) ([]byte, error) {
-	if err := jsonscan.Check(body); err != nil {
+	text, card, err := b.parseResult(body)
+	if err != nil {
 		return nil, err
-	}
-	text := string(body)
-	card := jsonscan.Parse(text, 0)
-	if b == JSONRPC {
-		card = card.Member("result")
 	}
 	edited := editor.EditJSON([]byte(card.Raw))
 	if edited == nil {

@@ -12,14 +12,9 @@ import (
 
 // Patch implements [a2a.Dialect].
 func (b Binding) Patch(response *a2a.Response, message []byte, patch a2a.Patch) ([]byte, error) {
-	data := dataOf(response, message)
-	if err := jsonscan.Check(data); err != nil {
+	body, parent, err := b.parseResult(dataOf(response, message))
+	if err != nil {
 		return nil, err
-	}
-	body := string(data)
-	parent := jsonscan.Parse(body, 0)
-	if b == JSONRPC {
-		parent = parent.Member("result")
 	}
 	if !parent.Member("status").IsObject() {
 		parent = parent.Member("task", "statusUpdate", "status_update")
@@ -38,14 +33,9 @@ func (b Binding) Patch(response *a2a.Response, message []byte, patch a2a.Patch) 
 
 // PatchList implements [a2a.Dialect].
 func (b Binding) PatchList(response *a2a.Response, message []byte, patchFor func(*a2a.Content) *a2a.Patch) ([]byte, error) {
-	data := dataOf(response, message)
-	if err := jsonscan.Check(data); err != nil {
+	body, list, err := b.parseResult(dataOf(response, message))
+	if err != nil {
 		return nil, err
-	}
-	body := string(data)
-	list := jsonscan.Parse(body, 0)
-	if b == JSONRPC {
-		list = list.Member("result")
 	}
 	if !list.IsArray() {
 		list = list.Member("tasks")
@@ -121,13 +111,10 @@ func traceEdits(task jsonscan.Value, patch a2a.Patch) (edits []jsonscan.Edit) {
 // EmptyTask implements [a2a.Dialect].
 func (b Binding) EmptyTask(call *a2a.Call, taskID, contextID string) []byte {
 	members := `"id":` + jsonscan.Quote(taskID) + `,"contextId":` + jsonscan.Quote(contextID) + `,"status":{"state":` + stateLike(call, jsonscan.Value{}, a2a.Working) + `}`
-	if b != JSONRPC {
-		return []byte(`{` + members + `}`)
-	}
-	if call.Version != a2a.V10 {
+	if b.namesKinds(call) {
 		members = `"kind":"task",` + members
 	}
-	return []byte(`{"jsonrpc":"2.0","id":` + cmp.Or(call.RequestID, "null") + `,"result":{` + members + `}}`)
+	return []byte(b.withEnvelope(call, `{`+members+`}`))
 }
 
 // ownStates are those that the proxy writes, by name and by number.

@@ -66,10 +66,7 @@ func (b Binding) enveloped(call *a2a.Call, wrapper, result string) string {
 	if !b.namesKinds(call) {
 		result = `{"` + wrapper + `":` + result + `}`
 	}
-	if b == JSONRPC {
-		return `{"jsonrpc":"2.0","id":` + cmp.Or(call.RequestID, "null") + `,"result":` + result + `}`
-	}
-	return result
+	return b.withEnvelope(call, result)
 }
 
 func withoutFirstParts(artifact string, count int) string {
