@@ -28,8 +28,7 @@ func (n *namedTask) mayBeLost() (ok bool) {
 
 // orLost returns a get's answer, or a failed task in its place if the run's own upstream has lost the task.
 func (n *namedTask) orLost(ctx context.Context, run upstream.Run, answer *upstream.Answer) *upstream.Answer {
-	isMissing := func() bool { return answer.Error != nil && answer.Error.NotFound }
-	if !isMissing() {
+	if !answer.IsNotFound() {
 		return answer
 	}
 	client := n.call.client()
@@ -39,12 +38,12 @@ func (n *namedTask) orLost(ctx context.Context, run upstream.Run, answer *upstre
 	}
 	if !loss.IsRecorded {
 		time.Sleep(time.Until(loss.SureAfter))
-		for i := 1; i < lossChecks && isMissing(); i++ {
+		for i := 1; i < lossChecks && answer.IsNotFound(); i++ {
 			answer.Release()
 			answer = client.Get(ctx, run)
 		}
 		// Another replica may have shown an end since this call read the record.
-		if n.task.Refresh(ctx); !isMissing() || n.task.Record().CurrentID != run.TaskID {
+		if n.task.Refresh(ctx); !answer.IsNotFound() || n.task.Record().CurrentID != run.TaskID {
 			return answer
 		}
 		if loss, ok = n.task.LossFor(ctx, client.Credentials()); !ok {

@@ -144,7 +144,7 @@ func (r *repeat) answerWithTask(held task.Claim) (isAnswered bool, err error) {
 		target := r.target(held)
 		answer := client.GetAsAsked(c.ctx, target)
 		answer.Release()
-		switch isMissing := answer.Error != nil && answer.Error.NotFound || answer.HasTask() && r.isAnothers(&answer.Task); {
+		switch isMissing := answer.IsNotFound() || answer.HasTask() && r.isAnothers(&answer.Task); {
 		case (isMissing || answer.Strayed) && misses+1 < repeatMisses:
 			misses++
 		case isMissing && r.identity.IsKeyed:

@@ -51,6 +51,9 @@ type Answer struct {
 // HasTask reports whether the agent has shown the task.
 func (a *Answer) HasTask() bool { return a.Error == nil && a.Problem == nil }
 
+// IsNotFound reports whether the agent has said that it has no such task.
+func (a *Answer) IsNotFound() bool { return a.Error != nil && a.Error.NotFound }
+
 // WasAllowed reports whether the agent lets the caller read the task, whether or not we could.
 func (a *Answer) WasAllowed() bool {
 	return a.HasTask() || errors.Is(a.Problem, a2a.ErrTooLarge) || errors.Is(a.Problem, memory.ErrSpent)

@@ -143,7 +143,7 @@ func (c *Client) follow(ctx context.Context, run Run, own ownCall, route *affini
 	}
 	for tries := 1; ; tries++ {
 		answer, verdict := c.ask(ctx, run, own), affinity.NotFound
-		isMiss := answer.Error != nil && answer.Error.NotFound
+		isMiss := answer.IsNotFound()
 		if isMiss {
 			verdict = route.Denied()
 		}
