@@ -9,7 +9,7 @@ import (
 
 // A gRPC frame starts with a compression flag and a length.
 const (
-	grpcHeaderSize = 5
+	GRPCHeaderSize = 5
 	plainFlag      = 0
 	compressedFlag = 1
 )
@@ -67,14 +67,14 @@ func (f *GRPCFramer) pass() Piece {
 
 // collect buffers more of a frame, and reports whether what is buffered is to be passed on.
 func (f *GRPCFramer) collect() (Piece, bool) {
-	if !f.fill(grpcHeaderSize) {
+	if !f.fill(GRPCHeaderSize) {
 		return Piece{}, false
 	}
-	size, problem := grpcHeaderSize+int64(binary.BigEndian.Uint32(f.buffered[1:])), ErrTooLarge
+	size, problem := GRPCHeaderSize+int64(binary.BigEndian.Uint32(f.buffered[1:])), ErrTooLarge
 	switch {
 	case f.buffered[0] > compressedFlag:
 		size, problem = math.MaxInt64, ErrMalformed
-	case size-grpcHeaderSize > int64(f.Limits.Max):
+	case size-GRPCHeaderSize > int64(f.Limits.Max):
 	case f.grow(int(size)):
 		return Piece{Kind: Whole}, f.fill(int(size))
 	default:
@@ -106,22 +106,22 @@ func (f *GRPCFramer) fill(size int) bool {
 
 // GRPCFrame returns an uncompressed frame. Compression is chosen message by message, so any stream may have one.
 func GRPCFrame(message []byte) []byte {
-	frame := append(make([]byte, 0, grpcHeaderSize+len(message)), plainFlag)
+	frame := append(make([]byte, 0, GRPCHeaderSize+len(message)), plainFlag)
 	return append(binary.BigEndian.AppendUint32(frame, uint32(len(message))), message...) //nolint:gosec // max_buffer is at most 1 GiB.
 }
 
 // GRPCMessage returns the message in exactly one frame, decompressed up to limits.Max.
 // limits.Memory grows to cover the frame and the decompressed message.
 func GRPCMessage(frame []byte, encoding string, limits *Limits) ([]byte, error) {
-	if len(frame) < grpcHeaderSize || frame[0] > compressedFlag ||
-		int64(binary.BigEndian.Uint32(frame[1:])) != int64(len(frame)-grpcHeaderSize) {
+	if len(frame) < GRPCHeaderSize || frame[0] > compressedFlag ||
+		int64(binary.BigEndian.Uint32(frame[1:])) != int64(len(frame)-GRPCHeaderSize) {
 		return nil, ErrMalformed
 	}
 	if frame[0] == plainFlag {
-		return frame[grpcHeaderSize:], nil
+		return frame[GRPCHeaderSize:], nil
 	}
 	if encoding != "gzip" {
 		return nil, ErrEncoding
 	}
-	return Gunzipped(frame[grpcHeaderSize:], limits)
+	return Gunzipped(frame[GRPCHeaderSize:], limits)
 }

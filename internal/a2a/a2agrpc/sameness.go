@@ -70,12 +70,11 @@ type keySeeker struct {
 }
 
 func newKeySeeker(start []byte) *keySeeker {
-	const headerSize = 5
 	s := new(keySeeker)
 	if start[0] != 0 {
 		s.gunzip = frame.NewGunzip()
 	}
-	s.finds(start[min(headerSize, len(start)):])
+	s.finds(start[min(frame.GRPCHeaderSize, len(start)):])
 	return s
 }
 

@@ -34,11 +34,10 @@ func (d *decoder) peek(piece frame.Piece) bool {
 
 // startsHealthy reports whether the start of a frame shows that it is no failure.
 func startsHealthy(call *a2a.Call, start []byte) bool {
-	const headerSize = 5
-	if len(start) < headerSize {
+	if len(start) < frame.GRPCHeaderSize {
 		return false
 	}
-	message := start[headerSize:]
+	message := start[frame.GRPCHeaderSize:]
 	if start[0] != 0 {
 		zipped, err := gzip.NewReader(bytes.NewReader(message))
 		if err != nil {
