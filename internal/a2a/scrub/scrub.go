@@ -36,11 +36,7 @@ var (
 
 // Value returns what stays of a value that is all about a failure, or "" if nothing does.
 func Value(v jsonscan.Value, r *a2a.Redaction) string {
-	s := scrubber{r.Mask}
-	if len(v.Raw) > maxMasked {
-		s.mask = nil
-	}
-	return s.value(v, 0)
+	return scrubberFor(v, r).value(v, 0)
 }
 
 // Object is Value for one that must stay an object.
@@ -53,14 +49,17 @@ func Object(v jsonscan.Value, r *a2a.Redaction) string {
 
 // Member is Value for an object's member, whose name may tell what it is.
 func Member(name string, v jsonscan.Value, r *a2a.Redaction) string {
-	s := scrubber{r.Mask}
-	if len(v.Raw) > maxMasked {
-		s.mask = nil
-	}
-	return s.member(name, v, false, 0)
+	return scrubberFor(v, r).member(name, v, false, 0)
 }
 
 type scrubber struct{ mask func(string) string }
+
+func scrubberFor(v jsonscan.Value, r *a2a.Redaction) scrubber {
+	if len(v.Raw) > maxMasked {
+		return scrubber{}
+	}
+	return scrubber{r.Mask}
+}
 
 func (s scrubber) value(v jsonscan.Value, depth int) string {
 	var kept []string
