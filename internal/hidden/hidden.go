@@ -47,6 +47,13 @@ func (j *Judge) NewOutput(response *a2a.Response) *Output {
 	return &Output{judge: j, response: response}
 }
 
+// OutputOf returns that of a task which has been read at once.
+func (j *Judge) OutputOf(response *a2a.Response, task *a2a.Content) *Output {
+	output := j.NewOutput(response)
+	output.Add(task)
+	return output
+}
+
 // Failure returns the one that a completed task with this output hides, or nil. Its Text is for the caller.
 func (o *Output) Failure() *a2a.Failure {
 	verdict, text, ok := o.verdict()

@@ -66,10 +66,7 @@ func (r *run) judgeCompleted(event *a2a.Event, content *a2a.Content) *a2a.Failur
 	case failure == nil && (!isStream || content.Message.Exists() || !seen.MayLackReason() && (sawAll || !seen.IsShort())):
 		return nil
 	}
-	client, target := c.client(), r.target()
-	client.Reveal, target.TaskID = nil, cmp.Or(event.TaskID, target.TaskID)
-	var answer *upstream.Answer
-	c.unlocked(func() { answer = client.Get(c.ctx, target) })
+	answer := r.getUnrevealed(event.TaskID)
 	defer answer.Release()
 	if !answer.HasTask() || answer.Trimmed {
 		if !sawAll {
@@ -77,8 +74,7 @@ func (r *run) judgeCompleted(event *a2a.Event, content *a2a.Content) *a2a.Failur
 		}
 		return failure
 	}
-	whole := c.relay.hidden.NewOutput(answer.Response)
-	whole.Add(&answer.Task)
+	whole := c.relay.hidden.OutputOf(answer.Response, &answer.Task)
 	if answer.Task.State == a2a.Completed {
 		return seen.FailureWith(whole)
 	}
@@ -96,23 +92,17 @@ func (r *run) revealListed(event *a2a.Event) {
 		return
 	}
 	var found []a2a.Failure
-	client, target, isAgentDown := c.client(), r.target(), false
-	client.Reveal = nil
+	var isAgentDown bool
 	patched, err := c.a2a.Dialect.PatchList(&r.response, event.Bytes, func(task *a2a.Content) *a2a.Patch {
-		listed := judge.NewOutput(&r.response)
-		if listed.Add(task); isAgentDown || !listed.ShowsCause() || task.TaskID == "" || c.a2a.Guessed && task.ContextID == "" {
+		if isAgentDown || !judge.OutputOf(&r.response, task).ShowsCause() || task.TaskID == "" || c.a2a.Guessed && task.ContextID == "" {
 			return nil
 		}
-		var answer *upstream.Answer
-		target.TaskID = task.TaskID
-		c.unlocked(func() { answer = client.Get(c.ctx, target) })
+		answer := r.getUnrevealed(task.TaskID)
 		defer answer.Release()
 		if isAgentDown = answer.IsWorthRepeating() || c.ctx.Err() != nil; !answer.HasTask() || answer.Trimmed || answer.Task.State != a2a.Completed {
 			return nil
 		}
-		whole := judge.NewOutput(answer.Response)
-		whole.Add(&answer.Task)
-		failure := whole.Failure()
+		failure := judge.OutputOf(answer.Response, &answer.Task).Failure()
 		if failure == nil {
 			return nil
 		}
@@ -123,6 +113,15 @@ func (r *run) revealListed(event *a2a.Event) {
 	if err == nil && patched != nil {
 		event.Bytes, event.Changed, event.Failures = patched, true, append(event.Failures, found...)
 	}
+}
+
+// getUnrevealed reads a task as the agent has it: the run's own, if taskID is empty. It lets go of the request's lock.
+func (r *run) getUnrevealed(taskID string) (answer *upstream.Answer) {
+	c := r.call
+	client, target := c.client(), r.target()
+	client.Reveal, target.TaskID = nil, cmp.Or(taskID, target.TaskID)
+	c.unlocked(func() { answer = client.Get(c.ctx, target) })
+	return answer
 }
 
 func hasHistory(task *a2a.Content) bool {
@@ -137,8 +136,7 @@ func (v revealer) revealHidden(answer *upstream.Answer) {
 	if answer.Task.State != a2a.Completed || answer.Trimmed {
 		return
 	}
-	whole := c.relay.hidden.NewOutput(answer.Response)
-	whole.Add(&answer.Task)
+	whole := c.relay.hidden.OutputOf(answer.Response, &answer.Task)
 	c.request.Lock()
 	defer c.request.Unlock()
 	if failure := cmp.Or(c.task.output, whole).FailureWith(whole); failure != nil {
