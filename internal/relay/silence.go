@@ -162,3 +162,16 @@ func (r *run) startWatchdog() {
 		r.watchdog.arm(r.call.relay.silenceLimit())
 	}
 }
+
+func (r *run) stopWatchdog() {
+	if r.call.relay.patience == 0 {
+		return
+	}
+	r.call.request.Lock()
+	watchdog := r.watchdog
+	r.watchdog, r.returned = nil, true
+	r.call.request.Unlock()
+	if watchdog != nil {
+		watchdog.stop()
+	}
+}
