@@ -28,6 +28,7 @@ run: ## Front your own agent: make run AGENT=host:port [LISTEN=host:port]
 test: ## Run the unit and integration tests, with the race detector
 	go test -race ./...
 	cd integration_test && go test -race -count=1 -timeout 20m ./...
+	cd integration_test && go test -count=1 ./crossing
 
 interop: ## Run the SDK tests on the JavaScript SDKs; needs Node.js 20
 	cd integration_test/js && npm ci --no-audit --no-fund

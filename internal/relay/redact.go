@@ -53,20 +53,22 @@ func (r *run) redact(event *a2a.Event) (isKept bool) {
 	if redactor == nil || r.own != nil || event.Kind == frame.Filler && !r.isSealed() {
 		return true // What the proxy writes itself comes from gets that have been redacted.
 	}
-	mayLeak := r.flow.mayLeak(&r.response, event)
-	if event.Kind != frame.Part {
-		r.flow = flow{}
-	}
 	runID := c.task.id
 	if c.a2a.Operation == a2a.List {
 		runID = ""
 	}
-	switch {
-	case event.FaultStatus != 0:
+	// An error of the proxy's own has no bytes, and its attempt may have had no response at all.
+	if event.FaultStatus != 0 {
 		if failure := &event.Failures[0]; failure.IsHidden {
 			failure.Text = redactor.For(&c.a2a, runID, failure).Words(failure.Text)
 		}
 		return true
+	}
+	mayLeak := r.flow.mayLeak(&r.response, event)
+	if event.Kind != frame.Part {
+		r.flow = flow{}
+	}
+	switch {
 	case !before.isWithheld && !r.isSealed() && !mayLeak:
 		if r.flow.hasBegun = event.Kind == frame.Part; event.Kind == frame.Whole && r.response.Format == frame.Events {
 			_ = c.a2a.Dialect.Redact(&r.response, event, nil) // Only a failure can make it fail.
