@@ -27,6 +27,8 @@ type Response struct {
 	WatchOutput bool
 	// Redacts asks for Event.IsFailing even where that costs more, and for a malformed document to be held too.
 	Redacts bool
+	// WatchTask asks for Event.TaskID even of a gRPC message that is too large to read.
+	WatchTask bool
 	// WatchContext asks for Event.ContextID.
 	WatchContext bool
 	// PublicID, unless empty, replaces every task id in the response, except in a list of tasks.

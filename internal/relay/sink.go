@@ -39,7 +39,9 @@ func (r *run) Begin(status int, header http.Header) {
 	if response.WatchOutput = c.relay.dryRun && c.relay.supervisor != nil; c.retrier != nil {
 		c.retrier.prepare(r)
 	}
-	if response.Redacts = c.relay.redactor != nil; c.relay.reveals() || c.claim != nil || response.Redacts {
+	response.WatchTask = c.claim != nil
+	response.Redacts = c.relay.redactor != nil
+	if c.relay.reveals() || c.claim != nil || response.Redacts {
 		response.Limits.Hold = c.relay.maxBuffer
 	}
 	if r.own != nil {

@@ -21,7 +21,7 @@ type decoder struct {
 	status http.Header
 	// trailersOnly says that the status came in the headers, with no body.
 	trailersOnly bool
-	// start is that of a frame which flows under redact, until hasPeeked.
+	// start is that of a frame which flows and is looked at, until hasPeeked.
 	start        []byte
 	startProblem error
 	hasPeeked    bool
@@ -48,15 +48,16 @@ func (d *decoder) End(how frame.Ending, trailers http.Header) {
 
 func (d *decoder) Next() *a2a.Event {
 	piece, ok := d.GRPCFramer.Next()
-	for ; ok && piece.Kind != frame.Whole && d.response.Redacts; piece, ok = d.GRPCFramer.Next() {
+	for ; ok && piece.Kind != frame.Whole && (d.response.Redacts || d.response.WatchTask); piece, ok = d.GRPCFramer.Next() {
 		if d.peek(piece) {
 			return &d.event
 		}
 	}
 	switch {
 	case ok && piece.Kind == frame.Whole:
-		if d.readFrame(piece.Bytes); d.event.Problem != nil && d.response.Redacts {
-			d.event.IsFailing = !startsHealthy(d.response.Call, piece.Bytes)
+		d.readFrame(piece.Bytes)
+		if d.event.Problem != nil && (d.response.Redacts || d.response.WatchTask) {
+			d.readStart(piece.Bytes)
 		}
 	case ok:
 		d.event = a2a.Event{Piece: piece}

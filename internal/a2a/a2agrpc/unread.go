@@ -28,36 +28,46 @@ func (d *decoder) peek(piece frame.Piece) bool {
 		return false
 	}
 	piece.Bytes, piece.Problem, d.start, d.hasPeeked = d.start, d.startProblem, nil, piece.Kind == frame.Part
-	d.event = a2a.Event{Piece: piece, IsFailing: !startsHealthy(d.response.Call, piece.Bytes)}
+	d.event = a2a.Event{Piece: piece}
+	d.readStart(piece.Bytes)
 	return true
 }
 
-// startsHealthy reports whether the start of a frame shows that it is no failure.
-func startsHealthy(call *a2a.Call, start []byte) bool {
+// readStart completes the event of a frame that cannot be read whole, from the start of that frame.
+func (d *decoder) readStart(start []byte) {
+	parent, isHealthy := parentAtStart(d.response.Call, start)
+	state := protoedit.Message(startOf(parent, parentStatus)).Varint(statusState)
+	d.event.IsFailing = !isHealthy && (state == 0 || state == stateFailed)
+	if d.event.TaskID == "" && state != 0 {
+		d.event.TaskID = string(protoedit.Message(parent).Get(parentID))
+	}
+}
+
+// parentAtStart returns as much of a task or a status event as the start of a frame has.
+// isHealthy says instead that the frame has something which cannot be a failure.
+func parentAtStart(call *a2a.Call, start []byte) (parent []byte, isHealthy bool) {
 	if len(start) < frame.GRPCHeaderSize {
-		return false
+		return nil, false
 	}
 	message := start[frame.GRPCHeaderSize:]
 	if start[0] != 0 {
 		zipped, err := gzip.NewReader(bytes.NewReader(message))
 		if err != nil {
-			return false
+			return nil, false
 		}
 		message, _ = io.ReadAll(io.LimitReader(zipped, peekSize)) // Its end is missing.
 	}
 	switch operation := call.Operation; {
 	case operation == a2a.List:
-		return false
-	case operation.Sends(), operation == a2a.Subscribe:
-		if startOf(message, responseMessage) != nil || startOf(message, responseArtifactUpdate) != nil {
-			return true
-		}
-		message = append(startOf(message, responseTask), startOf(message, responseStatusUpdate)...)
-	case operation != a2a.Get && operation != a2a.Cancel:
-		return true
+		return nil, false
+	case operation == a2a.Get, operation == a2a.Cancel:
+		return message, false
+	case !operation.Sends() && operation != a2a.Subscribe:
+		return nil, true
+	case startOf(message, responseMessage) != nil, startOf(message, responseArtifactUpdate) != nil:
+		return nil, true
 	}
-	state := protoedit.Message(startOf(message, parentStatus)).Varint(statusState)
-	return state != 0 && state != stateFailed
+	return append(startOf(message, responseTask), startOf(message, responseStatusUpdate)...), false
 }
 
 // startOf returns as much of a length-delimited field as a message that was cut short has.
