@@ -32,9 +32,9 @@ type Recover struct {
 	// How long an alias lasts after its last change. Default: `720h`.
 	Keep caddy.Duration `json:"keep,omitempty"`
 
-	// RE2 expressions for status texts that only report progress. Any other text that
-	// a caller has been sent is output, and rules out a new run, unless it ends in
-	// an ellipsis, or is the run's only text and ends in a full stop.
+	// RE2 expressions for status texts that only report progress. A text that ends in an
+	// ellipsis is progress too. Any other text of the agent's is output, and rules out
+	// a new run as a tool call does.
 	Progress []string `json:"progress,omitempty"`
 }
 

@@ -125,6 +125,10 @@ var behaviours = []*behaviour{
 		},
 	},
 	{
+		name: "fails after a sentence", scripts: []script{{{at: time.Second, state: working, text: "Refund of $500 has been issued."}, hitsLimit}, answers},
+		promise: func(c crossing) promise { return c.failsOnce("transient", c.has(idempotent) && !c.streams()) },
+	},
+	{
 		name: "fails after output", scripts: []script{{answers[0], hitsLimit}, answers},
 		promise: func(c crossing) promise { return c.failsOnce("transient", c.has(idempotent) && !c.streams()) },
 	},

@@ -129,6 +129,14 @@ func (m *AgentMessages) Besides(failureID string) bool {
 	return m.count > 0 && (m.differ || m.firstID == "" || m.firstID != failureID)
 }
 
+// Failure returns the event's first failure, or nil.
+func (e *Event) Failure() *Failure {
+	if len(e.Failures) == 0 {
+		return nil
+	}
+	return &e.Failures[0]
+}
+
 // Error returns the error that the event is, or nil.
 func (e *Event) Error() *Failure {
 	if len(e.Failures) > 0 && e.Failures[0].IsError {

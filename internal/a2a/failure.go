@@ -3,6 +3,7 @@ package a2a
 import (
 	"cmp"
 	"errors"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -59,6 +60,21 @@ const (
 
 // OutputIsWords reports whether the task's output is only the failure's words, and so no work. f may be nil.
 func (f *Failure) OutputIsWords() bool { return f != nil && f.IsHidden && !f.HasData }
+
+// isSaidBy reports whether a text in a task's history is the failure itself. f may be nil.
+func (f *Failure) isSaidBy(text string) bool {
+	switch {
+	case f == nil:
+		return false
+	case f.OutputIsWords() && f.Source == classify.SourceRule:
+		// An operator's rule may have matched one message among others that report work.
+		return f.Matched != "" && strings.Contains(text, strings.TrimSuffix(f.Matched, "…"))
+	case f.OutputIsWords():
+		return true
+	}
+	details, isStart := strings.CutPrefix(f.Text, text)
+	return isStart && (details == "" || details[0] == '\n')
+}
 
 // ErrorDomain is the domain of A2A's google.rpc.ErrorInfo details.
 const ErrorDomain = "a2a-protocol.org"

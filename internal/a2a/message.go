@@ -33,6 +33,11 @@ func (m Message) IsProgress(patterns []*regexp.Regexp) bool {
 		slices.ContainsFunc(patterns, func(pattern *regexp.Regexp) bool { return pattern.MatchString(m.Text) })
 }
 
+// IsOutput reports whether the message is the agent's, and has text that is not progress.
+func (m Message) IsOutput(progress []*regexp.Regexp) bool {
+	return m.FromAgent() && m.Text != "" && !m.IsProgress(progress)
+}
+
 // History yields a task's messages, oldest first.
 func (c *Content) History(yield func(Message) bool) {
 	if c.ReadHistory != nil {
@@ -62,6 +67,26 @@ func (c *Content) ShowsToolCall() bool {
 		}
 	}
 	return shows(c.Message, c.State == Failed)
+}
+
+// ShowsWork reports whether the content has something that a new run would repeat: a tool call, or output.
+// failure is the content's own, or nil.
+func (c *Content) ShowsWork(failure *Failure, progress []*regexp.Regexp) bool {
+	return c.HasOutput(failure, progress) || c.ShowsToolCall()
+}
+
+// HasOutput reports whether the content has an artifact, or text of the agent's that is neither progress nor the failure.
+func (c *Content) HasOutput(failure *Failure, progress []*regexp.Regexp) bool {
+	if c.HasArtifacts() && !failure.OutputIsWords() {
+		return true
+	}
+	for entry := range c.History {
+		isFailure := c.State == Failed && (c.isFailure(entry) || entry.Text == c.Message.Text || failure.isSaidBy(entry.Text))
+		if !isFailure && entry.IsOutput(progress) {
+			return true
+		}
+	}
+	return c.State != Failed && c.Message.IsOutput(progress)
 }
 
 // HasAgentMessages reports whether the history has a message of the agent's other than the failure.

@@ -21,6 +21,8 @@ type Response struct {
 
 	Limits     frame.Limits
 	Classifier *classify.Classifier
+	// Progress matches the status texts that the operator has declared to be no output.
+	Progress []*regexp.Regexp
 	// Idempotent says that running the agent twice is harmless.
 	Idempotent bool
 	// WatchOutput asks for Event.Output, which costs a look at the history.

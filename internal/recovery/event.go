@@ -39,6 +39,8 @@ const (
 	TaskCreated
 	// OperatorStopped says that an operator has ended the recovery.
 	OperatorStopped
+	// WorkSeen says that a working status has had a tool call, or text other than progress.
+	WorkSeen
 )
 
 // Event is one thing that has happened to a task.
@@ -52,6 +54,8 @@ type Event struct {
 	Where Location
 	// Failure is RunFailed's. For StopAnswered it is that of the current run, if that has failed.
 	Failure Failure
+	// HasWorked says that the answer which started a run shows work already.
+	HasWorked bool
 	// Began is when a run that has failed did, if that is known.
 	Began time.Time
 	// Origin is nil unless the call has the send, and so could run the task again.

@@ -135,9 +135,10 @@ func (p *poll) start(ctx context.Context) (Show, error) {
 	p.Gate.Poll(publicID, ticket, time.Now())
 	go func() {
 		began := time.Now()
-		where, failure := send()
+		launch := send()
+		where, failure := launch.Where, launch.Failure
 		if failure == nil {
-			claim.fate <- Event{Kind: RunStarted, Where: where, Origin: origin}
+			claim.fate <- Event{Kind: RunStarted, Where: where, Origin: origin, HasWorked: launch.HasWorked}
 			return
 		}
 		if failure.At = time.Now(); failure.Verdict.Class.Retryable() {

@@ -49,6 +49,8 @@ func Step(r task.Record, e Event, p retry.Policy, now time.Time, jitter float64)
 		}
 	case OutputDelivered:
 		m.end(task.Stopped, ResultStopped)
+	case WorkSeen:
+		m.r.HasWorked = r.HasWorked || r.Ending == ""
 	case StreamClosed:
 		m.streamClosed()
 	case StopAsked, StopRefused, StopAnswered:
@@ -125,6 +127,9 @@ func (m *machine) decide() {
 		MayBeLive: r.PublicID != "" && f.Verdict.Outcome == classify.Unknown && !f.TaskIsGone,
 		SameTask:  isNewRun && origin.Kind == retry.NewSend && !namedNoTask && m.e.Where.TaskID == r.CurrentID,
 		Attempt:   r.Attempts, Accepted: r.Accepted, Waited: r.Waited, Now: m.now, Deadline: r.Deadline, Jitter: m.jitter,
+	}
+	if r.HasWorked {
+		s.Work = max(s.Work, retry.UnsentWork)
 	}
 	if f.IsContinued {
 		s.Kind = retry.BoundSend
@@ -226,7 +231,9 @@ func (m *machine) runStarted() {
 	}
 	// An agent that recognises the message answers with the task that has failed.
 	isSameTask := m.e.Where.TaskID == m.r.CurrentID
-	if m.locate(); isSameTask {
+	m.locate()
+	m.r.HasWorked = m.e.HasWorked
+	if isSameTask {
 		m.end(task.Stopped, ResultFailure)
 		m.out.Decision.Reason = retry.SameTask
 	}

@@ -181,3 +181,19 @@ func TestOneRefusalDoesNotUndoAnothersStop(t *testing.T) {
 		t.Errorf("got %+v", out)
 	}
 }
+
+func TestWorkThatAStatusShowedRulesOutARun(t *testing.T) {
+	for name, seen := range map[string]struct {
+		record task.Record
+		event  Event
+	}{
+		"in a get":              {states["running"], Event{Kind: WorkSeen, Run: 1}},
+		"in a new run's answer": {states["own-start"], Event{Kind: RunStarted, Run: 2, By: "me", Where: Location{TaskID: "third"}, HasWorked: true}},
+	} {
+		record, _ := Step(seen.record, seen.event, policy, now, 0)
+		_, out := Step(record, events(record)["transient"], policy, now, 0)
+		if out.Show != ShowFailure || out.Decision.Reason != retry.AfterOutput {
+			t.Errorf("%s: got %+v", name, out)
+		}
+	}
+}

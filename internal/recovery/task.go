@@ -45,8 +45,15 @@ type Agent interface {
 type Resend interface {
 	Origin() Origin
 	// Prepare returns the function that makes the run, and that may outlive the caller.
-	// It returns where the run is, or else its failure.
-	Prepare(ctx context.Context, deadline time.Time) (func() (Location, *Failure), error)
+	Prepare(ctx context.Context, deadline time.Time) (func() Launch, error)
+}
+
+// Launch is what came of sending a saved send again.
+type Launch struct {
+	Where Location
+	// Failure is nil if the run has named its task. HasWorked then says that the task shows work already.
+	Failure   *Failure
+	HasWorked bool
 }
 
 // Open looks up the task that a call names.
@@ -123,6 +130,16 @@ func (t *Task) Finished(ctx context.Context) {
 	default:
 		t.Ledger.Forget(ctx, t.record.PublicID)
 	}
+}
+
+// NeedsWork reports whether it would change anything to call [Task.Worked].
+func (t *Task) NeedsWork() bool {
+	return !t.Policy.Idempotent && t.lookupErr == nil && !t.record.HasWorked && t.record.Ending == ""
+}
+
+// Worked says that the current run's status shows work. Some agents keep no history of their statuses, so the record must.
+func (t *Task) Worked(ctx context.Context) {
+	_, _ = t.apply(ctx, Event{Kind: WorkSeen, Run: t.record.Run}, task.QuickLimit) // A healthy answer passes, and the next read tries again.
 }
 
 // Delivered says that a subscriber is about to get output of the current run.

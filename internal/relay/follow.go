@@ -116,7 +116,7 @@ func (f *follower) Fetch(ctx context.Context) (answer *upstream.Answer, isAwaite
 	c := f.run.call
 	if c.recovery != nil && c.recovery.named != nil && c.a2a.Operation == a2a.Subscribe {
 		answer, isAwaited, err = f.fetchCurrentRun(ctx, c.recovery.named)
-	} else if answer = c.client().Get(ctx, f.target); answer.HasTask() && (answer.Trimmed || answer.ShowsToolCall()) {
+	} else if answer = c.client().Get(ctx, f.target); answer.HasTask() && (answer.Trimmed || answer.ShowsWork()) {
 		c.task.hasWorked = true
 	}
 	if f.run.ownVerdict = nil; answer == nil || !answer.HasTask() {

@@ -40,7 +40,7 @@ func (n *namedTask) observe(run *run, event *a2a.Event) (mustWait bool) {
 		}
 		mustWait = mustWait || failure.NotFound && run.isAgentsWholeAnswer(event) && n.mayBeLost()
 	case len(event.Failures) == 0:
-		n.observeHealthy(event)
+		n.observeHealthy(run, event)
 	case run.own != nil: // The follower has consulted the record already.
 	case event.Kind == frame.Whole:
 		return true
@@ -61,7 +61,7 @@ func (r *run) isAgentsWholeAnswer(event *a2a.Event) bool {
 	return event.Kind == frame.Whole && event.FaultStatus == 0 && !r.call.task.delivered && r.own == nil
 }
 
-func (n *namedTask) observeHealthy(event *a2a.Event) {
+func (n *namedTask) observeHealthy(run *run, event *a2a.Event) {
 	switch c := n.call; {
 	case n.isReported:
 	case event.Progress.Done():
@@ -73,7 +73,20 @@ func (n *namedTask) observeHealthy(event *a2a.Event) {
 		c.unlocked(func() { n.task.Delivered(c.ctx) })
 	case event.Progress == a2a.Running:
 		n.task.Running(false)
+		if n.task.NeedsWork() && run.statusShowsWork(event) {
+			c.unlocked(func() { n.task.Worked(c.ctx) })
+		}
 	}
+}
+
+// statusShowsWork looks only at the status of a working task. The artifacts and the history are read once the task has failed.
+func (r *run) statusShowsWork(event *a2a.Event) bool {
+	if !event.Output || event.Kind != frame.Whole || len(event.Bytes) == 0 {
+		return false
+	}
+	content, err := r.call.a2a.Dialect.ReadContent(&r.response, event.Bytes)
+	status := a2a.Content{State: content.State, Message: content.Message}
+	return err == nil && status.ShowsWork(nil, r.response.Progress)
 }
 
 // consultRecord deals with the event that a run has set aside, and may change it.

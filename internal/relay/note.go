@@ -31,7 +31,7 @@ type taskState struct {
 	// hasSaid says that an event has had an artifact or a message.
 	hasSaid bool
 	// hasWorked says that the run has done something that another would repeat. Under recover, that is
-	// a tool call or an artifact, and otherwise also any message.
+	// a tool call or output, and otherwise also a message that only reports progress.
 	hasWorked bool
 	// hasOutput says that the caller has had something which rules a new run out, even under recover.
 	hasOutput bool
@@ -119,20 +119,15 @@ func (r *run) noteContent(event *a2a.Event) {
 		t.id = cmp.Or(t.id, content.TaskID)
 	}
 	if t.contextID = cmp.Or(t.contextID, content.ContextID); c.relay.recovers && !t.hasOutput {
-		t.noteWork(&content, isStream && !isFailure, isFailure && event.Failures[0].OutputIsWords())
+		t.hasWorked = t.hasWorked || content.ShowsWork(event.Failure(), r.response.Progress)
+		isReply := content.Kind == a2a.OtherContent || content.Kind == a2a.MessageContent
+		t.hasOutput = isStream && !isFailure && (content.HasArtifacts() || content.State == a2a.Waiting || isReply)
 	}
 	// A failure may be withheld. If it is not, nothing follows it.
 	if isStream && r.continueStream(event, &content) && !isFailure {
 		t.seen.Note(&content)
 		t.hasOutput = t.hasOutput || t.seen.HasStatusOutput()
 	}
-}
-
-// noteWork takes the content for output if the caller is being sent it as an event.
-func (t *taskState) noteWork(content *a2a.Content, isSent, hidesFailure bool) {
-	t.hasWorked = t.hasWorked || content.HasArtifacts() && !hidesFailure || content.ShowsToolCall()
-	isReply := content.Kind == a2a.OtherContent || content.Kind == a2a.MessageContent
-	t.hasOutput = isSent && (content.HasArtifacts() || content.State == a2a.Waiting || isReply)
 }
 
 // deferStatus keeps a status update unread, and reports whether it did. Once some

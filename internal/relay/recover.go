@@ -139,6 +139,11 @@ func withAlias(ids map[string]string, record task.Record) map[string]string {
 	return ids
 }
 
+// watchesStatus reports whether the call reads a task whose record has yet to learn of any work. u may be nil.
+func (u *underRecovery) watchesStatus() bool {
+	return u != nil && u.named != nil && !u.named.isStop() && u.named.task.NeedsWork()
+}
+
 // observe reports an event to the task's record. It reports true if the event must wait for [namedTask.consultRecord].
 func (u *underRecovery) observe(run *run, event *a2a.Event) bool {
 	c := u.call
@@ -195,7 +200,13 @@ func (u *underRecovery) announce(run *run, event *a2a.Event) {
 		series.Publish(created.Where)
 	case event.Kind == frame.Whole && event.Progress == a2a.Running && c.retrier.mayRetry(false):
 		client, target := c.client(), run.target()
-		c.unlocked(func() { c.record.SavedSend(u.save(client, target, created.Where.ContextID)) })
+		hasWorked := c.task.hasWorked && !c.relay.idempotent
+		c.unlocked(func() {
+			c.record.SavedSend(u.save(client, target, created.Where.ContextID))
+			if hasWorked {
+				c.relay.supervisor.Open(c.ctx, target.TaskID, &c.record).Worked(c.ctx)
+			}
+		})
 	}
 }
 

@@ -78,7 +78,7 @@ func (r *run) redact(event *a2a.Event) (isKept bool) {
 		r.state, r.mustAbort = discarding, true
 		return false
 	}
-	r.noteToolCall(event)
+	r.noteWorkBeforeRedaction(event)
 	if !before.isWithheld && redactWhole(redactor, &r.response, event, runID) {
 		return true
 	}
@@ -94,11 +94,11 @@ func (r *run) isSealed() bool {
 	return r.response.Format == frame.Opaque && r.call.a2a.Operation != "" && httpmsg.EncodingOf(r.response.Header) != httpmsg.Identity
 }
 
-// noteToolCall comes first, since the evidence may be in the failure's own metadata.
-func (r *run) noteToolCall(event *a2a.Event) {
+// noteWorkBeforeRedaction is needed because the evidence may be in the failure's own metadata, or in a message that quotes the failure.
+func (r *run) noteWorkBeforeRedaction(event *a2a.Event) {
 	if c := r.call; c.relay.recovers && event.Kind == frame.Whole && event.Error() == nil {
 		content, err := c.a2a.Dialect.ReadContent(&r.response, event.Bytes)
-		c.task.hasWorked = c.task.hasWorked || err == nil && content.ShowsToolCall()
+		c.task.hasWorked = c.task.hasWorked || err == nil && content.ShowsWork(event.Failure(), r.response.Progress)
 	}
 }
 

@@ -267,7 +267,7 @@ func (rl *Relay) requestLimit() int {
 
 func (rl *Relay) newResponse(call *a2a.Call, status int, header http.Header) a2a.Response {
 	return a2a.Response{
-		Call: call, Status: status, Header: header, Classifier: rl.classifier, Idempotent: rl.idempotent,
+		Call: call, Status: status, Header: header, Classifier: rl.classifier, Progress: rl.resuming.Progress, Idempotent: rl.idempotent,
 		Limits: frame.Limits{Hold: min(frame.HoldLimit, rl.maxBuffer), Max: rl.maxBuffer, Memory: rl.memory.Lease(frame.Allowance)},
 	}
 }

@@ -42,7 +42,7 @@ type resend struct {
 
 func (r resend) Origin() recovery.Origin { return originOf(&r.loaded.Call) }
 
-func (r resend) Prepare(ctx context.Context, deadline time.Time) (func() (recovery.Location, *recovery.Failure), error) {
+func (r resend) Prepare(ctx context.Context, deadline time.Time) (func() recovery.Launch, error) {
 	call := &r.loaded.Call
 	changes := retargeting(ctx, r.relay.supervisor.Ledger, call)
 	if call.Remaining != 0 {
@@ -54,27 +54,28 @@ func (r resend) Prepare(ctx context.Context, deadline time.Time) (func() (recove
 		route = &affinity.Route{Home: r.failed.Upstream}
 	}
 	send, err := r.loaded.Prepare(changes, route, recovery.StartLimit)
-	return func() (recovery.Location, *recovery.Failure) {
-		where, failure := r.fateOf(send())
-		if route.IsUsed && failure == nil && where.ContextID != "" {
+	return func() recovery.Launch {
+		launch := r.launchOf(send())
+		if where := launch.Where; route.IsUsed && launch.Failure == nil && where.ContextID != "" {
 			finder.Remember(where.ContextID, where.Upstream)
 			finder.Record(context.WithoutCancel(ctx), where.ContextID, where.Upstream, affinity.Placement{})
 		}
-		return where, failure
+		return launch
 	}, err
 }
 
-func (r resend) fateOf(answer *upstream.Answer, err error) (recovery.Location, *recovery.Failure) {
+func (r resend) launchOf(answer *upstream.Answer, err error) recovery.Launch {
 	if err != nil {
 		r.reporter.NotRunAgain(err)
-		return recovery.Location{}, &recovery.Failure{Verdict: classify.Verdict{Class: classify.Internal, Outcome: classify.NotStarted}}
+		return recovery.Launch{Failure: &recovery.Failure{Verdict: classify.Verdict{Class: classify.Internal, Outcome: classify.NotStarted}}}
 	}
 	defer answer.Release()
 	switch id := a2a.Storable(answer.Task.TaskID); {
 	case answer.Error != nil:
-		return recovery.Location{Upstream: answer.Upstream}, new(r.relay.failureOf(answer.Error))
+		return recovery.Launch{Where: recovery.Location{Upstream: answer.Upstream}, Failure: new(r.relay.failureOf(answer.Error))}
 	case answer.HasTask() && answer.Task.Kind == a2a.TaskContent && id != "":
-		return recovery.Location{TaskID: id, ContextID: answer.Task.ContextID, Upstream: answer.Upstream}, nil
+		where := recovery.Location{TaskID: id, ContextID: answer.Task.ContextID, Upstream: answer.Upstream}
+		return recovery.Launch{Where: where, HasWorked: answer.Task.State == a2a.Working && answer.ShowsWork()}
 	}
-	return recovery.Location{}, &recovery.Failure{Verdict: recovery.UnknownOutcome}
+	return recovery.Launch{Failure: &recovery.Failure{Verdict: recovery.UnknownOutcome}}
 }

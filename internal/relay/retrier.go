@@ -109,7 +109,8 @@ func (r *retrier) mayRetry(isStreaming bool) bool {
 // prepare sets how a response that has just begun is read.
 func (r *retrier) prepare(run *run) {
 	c, response := r.call, &run.response
-	run.held.memory, response.WatchOutput = c.relay.memory.Lease(holdAllowance), !c.relay.recovers && c.isNewSend() && r.mayRetry(true)
+	run.held.memory = c.relay.memory.Lease(holdAllowance)
+	response.WatchOutput = !c.relay.recovers && c.isNewSend() && r.mayRetry(true) || c.recovery.watchesStatus()
 	response.WatchContext = response.WatchContext || c.a2a.Operation.Sends()
 	if run.number > 1 && run.own == nil {
 		r.upstream = run.attempt.Upstream()
@@ -251,7 +252,7 @@ func inspect(ctx context.Context, client *upstream.Client, target upstream.Run, 
 		return recovery.Inspection{Work: retry.UnknownWork, RetryAfter: answer.RetryAfter()}
 	case !answer.HasTask(), answer.Trimmed:
 		return recovery.Inspection{Work: retry.UnsentWork}
-	case answer.ShowsToolCall(), !answer.Failed.OutputIsWords() && (task.HasArtifacts() || anyMessage && task.HasAgentMessages()):
+	case answer.ShowsWork(), anyMessage && !answer.Failed.OutputIsWords() && task.HasAgentMessages():
 		return recovery.Inspection{Work: retry.UnsentWork, IsContinued: task.IsContinued()}
 	default:
 		return recovery.Inspection{Work: retry.NoWork, IsContinued: task.IsContinued()}

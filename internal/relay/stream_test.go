@@ -65,10 +65,9 @@ func TestStatusTextIsOutputUnlessItIsProgress(t *testing.T) {
 		{name: "one token", config: recoverOn, runs: list(opened(says("You"), failsAtOnce)), want: "submitted|working:You|failed transient"},
 		{name: "ellipses", config: recoverOn, runs: list(opened(says("Reading..."), says("Thinking… "), failsAtOnce), secondRun),
 			want: "submitted|working:Reading...|working:Thinking… " + rerun},
-		{name: "a run's only sentence, even if repeated", config: recoverOn, runs: list(opened(says("On it."), says("On it."), failsAtOnce), secondRun),
-			want: "submitted|working:On it.|working:On it." + rerun},
-		{name: "in each run", config: recoverOn, runs: list(opened(says("On it."), failsAtOnce), streams(opens("another-run-of-the-scene"), says("Again."), failsAtOnce), secondRun),
-			want: "submitted|working:On it.|working:Again." + rerun},
+		{name: "a run's only sentence", config: idempotentOn, runs: list(opened(says("Refund issued."), failsAtOnce)), want: "submitted|working:Refund issued.|failed transient"},
+		{name: "progress in each run", config: recoverOn, runs: list(opened(says("On it..."), failsAtOnce), streams(opens("another-run-of-the-scene"), says("Again..."), failsAtOnce), secondRun),
+			want: "submitted|working:On it...|working:Again..." + rerun},
 		{name: "two sentences", config: recoverOn, runs: list(opened(says("Yes."), says("No."), failsAtOnce)), want: "submitted|working:Yes.|working:No.|failed transient"},
 		{name: "the operator's own", config: ownProgress, runs: list(opened(says("Step 1"), says("Step 2"), failsAtOnce), secondRun),
 			want: "submitted|working:Step 1|working:Step 2" + rerun},
@@ -85,6 +84,8 @@ func TestACutAnswerInStatusesIsFinishedFromTheHistory(t *testing.T) {
 	}
 	playScenes(t, []scene{
 		{name: "at once", config: resumeOn, runs: cutAfterDo, gets: list(showsHistory("COMPLETED", "", asked, do, not, ship)), want: whole},
+		{name: "or not at all, beside an artifact", config: resumeOn, runs: cutAfterDo, gets: list(shows("COMPLETED", "", artifacts(artifactOf("a", "No")))),
+			want: "submitted|working:Do |a=No last|completed"},
 		{name: "under recover", config: recoverOn, runs: cutAfterDo, gets: list(showsHistory("COMPLETED", "", asked, do, not, not, ship)), want: whole},
 		{name: "from a history that has the status's message", config: resumeOn, runs: cutAfterDo, want: whole,
 			gets: list(showsHistory("WORKING", not, asked, do, not), showsHistory("WORKING", ship, asked, do, not, ship), showsHistory("COMPLETED", "", asked, do, not, ship))},

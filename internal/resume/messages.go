@@ -4,7 +4,6 @@ import (
 	"errors"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 )
@@ -19,10 +18,8 @@ type messages struct {
 	// lost says that it may have had another since.
 	lost bool
 
-	// texts counts those that were sent as working statuses or as replies.
-	texts int
-	// hasSentence says that one ended in a full stop, and hasOther that one was not even that.
-	hasSentence, hasOther bool
+	// hasOutput says that one was sent as a working status or a reply, and was not progress.
+	hasOutput bool
 }
 
 func keyOf(message a2a.Message) uint64 { return combine(hash(message.ID), hash(message.Text)) }
@@ -36,22 +33,9 @@ func (m *messages) note(message a2a.Message) {
 
 // noteSaid also tells output from progress.
 func (m *messages) noteSaid(message a2a.Message, progress []*regexp.Regexp) {
-	// A task event and the update after it often have the same message. Without an id, it may be a repeated word.
-	isRepeat := m.texts > 0 && message.ID != "" && keyOf(message) == m.recent[0]
-	if m.note(message); !message.FromAgent() || message.Text == "" || isRepeat {
-		return
-	}
-	m.texts++
-	switch text := strings.TrimSpace(message.Text); {
-	case m.hasOther, message.IsProgress(progress):
-	case strings.HasSuffix(text, "."), strings.HasSuffix(text, "。"):
-		m.hasSentence = true
-	default:
-		m.hasOther = true
-	}
+	m.note(message)
+	m.hasOutput = m.hasOutput || message.IsOutput(progress)
 }
-
-func (m *messages) hasOutput() bool { return m.hasOther || m.hasSentence && m.texts > 1 }
 
 func (m *messages) wasSent(message a2a.Message) bool {
 	return message.Exists() && slices.Contains(m.recent[:], keyOf(message))
@@ -87,7 +71,7 @@ func (m *messages) after(task *a2a.Content) (pending []a2a.Message, found bool) 
 			pending = slices.Delete(pending, i, i+1) // It goes out with the status.
 		}
 	}
-	if m.lost || reusesIDs || !found && m.hasOutput() {
+	if m.lost || reusesIDs || !found && m.hasOutput {
 		return nil, false
 	}
 	return slices.DeleteFunc(pending, m.wasSent), found

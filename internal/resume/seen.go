@@ -112,7 +112,7 @@ func (s *Seen) noteStatus(event *a2a.Content) {
 func (s *Seen) NoteChunk(message []byte) bool { return s.artifacts.noteChunk(message) }
 
 // HasStatusOutput reports whether the caller has been sent status text of this run that is not progress.
-func (s *Seen) HasStatusOutput() bool { return s.messages.hasOutput() }
+func (s *Seen) HasStatusOutput() bool { return s.messages.hasOutput }
 
 // IsEndedBy reports whether a task has come to an end that its stream should have told the caller of.
 func (s *Seen) IsEndedBy(task *a2a.Content) bool {
@@ -130,11 +130,12 @@ func (s *Seen) Missing(task *a2a.Content) (iter.Seq[a2a.Update], error) {
 	isEnd := s.IsEndedBy(task) || s.isNotFinal && task.State == a2a.Waiting && !isAnswered(task)
 	claimsAnswer := isEnd && (task.State == a2a.Completed || task.State == a2a.Waiting)
 	earlier, found := s.messages.after(task)
-	hasGap := !found && s.messages.hasOutput()
+	hasGap := !found && s.messages.hasOutput
+	hasAnswer := task.State == a2a.Completed && task.HasArtifacts() // Its statuses were then only remarks.
 	switch {
 	case s.artifacts.overflowed:
 		return nil, ErrTooManyArtifacts
-	case hasGap && claimsAnswer:
+	case hasGap && claimsAnswer && !hasAnswer:
 		return nil, ErrMissingOutput
 	}
 	isNews := task.State == a2a.Working && !hasGap && stageOf(task) >= s.stage &&

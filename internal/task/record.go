@@ -18,6 +18,9 @@ type Record struct {
 	// LostTo, unless empty, says that the upstream has lost the current run, and is a digest of the caller who may know.
 	LostTo string `json:"lost_to,omitempty"`
 
+	// HasWorked says that a status has shown work, which the task may no longer show once it has failed.
+	HasWorked bool `json:"has_worked,omitempty"`
+
 	// Run numbers the current run, from 0 for the one whose id is public. Latest
 	// numbers the last that was claimed, which may not have named a task.
 	Run    int `json:"run,omitempty"`

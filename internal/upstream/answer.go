@@ -44,8 +44,9 @@ type Answer struct {
 	// Strayed says that this upstream did not take the run, and knows nothing of it.
 	Strayed bool
 
-	showedToolCall bool
-	memory         *memory.Lease
+	// showedWork says that the task had work which a patch or a redaction may have taken out.
+	showedWork bool
+	memory     *memory.Lease
 }
 
 // HasTask reports whether the agent has shown the task.
@@ -78,6 +79,7 @@ func (a *Answer) Patch(patch a2a.Patch) error {
 	if err != nil {
 		return err
 	}
+	a.showedWork = a.showedWork || a.Task.ShowsToolCall()
 	if err := a.replace(body); err != nil {
 		return err
 	}
@@ -89,6 +91,7 @@ func (a *Answer) Patch(patch a2a.Patch) error {
 
 // Redact takes the words out of a failed task. If it cannot, the answer has no task.
 func (a *Answer) Redact(redaction *a2a.Redaction) {
+	a.showedWork = a.ShowsWork()
 	event := a2a.Event{Piece: frame.Piece{Bytes: a.Body}, Failures: []a2a.Failure{*a.Failed}}
 	if a.Problem = a.Response.Call.Dialect.Redact(a.Response, &event, a2a.Redactions{"": redaction}); a.Problem == nil {
 		a.Problem = a.replace(event.Bytes)
@@ -101,14 +104,15 @@ func (a *Answer) Redact(redaction *a2a.Redaction) {
 func (a *Answer) replace(body []byte) error {
 	task, err := a.Response.Call.Dialect.ReadContent(a.Response, body)
 	if err == nil {
-		a.showedToolCall = a.ShowsToolCall()
 		a.Body, a.Task, a.IsPatched = body, task, true
 	}
 	return err
 }
 
-// ShowsToolCall reports whether the task does, or did before it was changed.
-func (a *Answer) ShowsToolCall() bool { return a.showedToolCall || a.Task.ShowsToolCall() }
+// ShowsWork reports whether the task has something that a new run would repeat, or had before the proxy changed the task.
+func (a *Answer) ShowsWork() bool {
+	return a.showedWork || a.Task.ShowsWork(a.Failed, a.Response.Progress)
+}
 
 // Release stops counting the answer toward max_memory.
 func (a *Answer) Release() { a.memory.Release() }

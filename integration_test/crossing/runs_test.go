@@ -1,0 +1,59 @@
+package crossing
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// This file has the cases in which an agent could be run more often than was promised.
+
+// onEveryBinding runs a test with a caller of a new site, whose agent has these scripts.
+func onEveryBinding(t *testing.T, name string, o options, scripts []script, test func(*testing.T, *caller)) {
+	for _, b := range bindings {
+		t.Run(name+"/"+b.String(), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { test(t, newSite(t, o, &agent{binding: b, scripts: scripts}).newCaller()) })
+		})
+	}
+}
+
+func (c *caller) require(got *answer, end string, runs int) {
+	c.t.Helper()
+	if got.end != end || c.agent.runs() != runs {
+		c.t.Errorf("got %q after %d runs, want %q after %d: %.1500s", got.end, c.agent.runs(), end, runs, got)
+	}
+}
+
+func TestASentenceRulesOutARunThoughTheHistoryLacksIt(t *testing.T) {
+	for name, at := range map[string]time.Duration{"in the send's answer": 0, "in a get": time.Second} {
+		scripts := []script{{{at: at, state: working, text: "Refund of $500 has been issued."}, hitsLimit}, answers}
+		onEveryBinding(t, name, options{recovers}, scripts, func(_ *testing.T, c *caller) {
+			c.agent.forgetsStatuses = true
+			c.start()
+			if at > 0 {
+				time.Sleep(at)
+				c.require(c.do(get), working, 1)
+			}
+			time.Sleep(runTime)
+			c.require(c.poll(), "failed transient", 1)
+		})
+	}
+}
+
+func TestASentenceThatNoCallerSawRulesOutARun(t *testing.T) {
+	for name, text := range map[string]string{"plain": "Refund issued.", "quoting the failure": "Refund issued. Then: " + rateLimit} {
+		scripts := []script{{{at: time.Second, state: working, text: text}, hitsLimit}, answers}
+		onEveryBinding(t, name, options{recovers, redact}, scripts, func(_ *testing.T, c *caller) {
+			c.start()
+			time.Sleep(runTime)
+			c.require(c.poll(), "failed transient", 1)
+		})
+	}
+}
+
+func TestACopyOfTheFailureInTheHistoryIsNoWork(t *testing.T) {
+	scripts := []script{{{at: runTime, state: working, text: rateLimit}, hitsLimit}, answers}
+	for _, o := range []options{{recovers}, {recovers, redact}} {
+		onEveryBinding(t, o.String(), o, scripts, func(_ *testing.T, c *caller) { c.require(c.do(send), completed, 2) })
+	}
+}
