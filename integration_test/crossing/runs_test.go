@@ -1,6 +1,7 @@
 package crossing
 
 import (
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -55,5 +56,35 @@ func TestACopyOfTheFailureInTheHistoryIsNoWork(t *testing.T) {
 	scripts := []script{{{at: runTime, state: working, text: rateLimit}, hitsLimit}, answers}
 	for _, o := range []options{{recovers}, {recovers, redact}} {
 		onEveryBinding(t, o.String(), o, scripts, func(_ *testing.T, c *caller) { c.require(c.do(send), completed, 2) })
+	}
+}
+
+func TestAGetThatAsksOnlyForTheStatusIsNotTakenForTheWholeTask(t *testing.T) {
+	var grows script
+	for second := range 60 {
+		grows = append(grows, step{at: time.Duration(second) * time.Second, text: "more "})
+	}
+	grows = append(grows, step{at: time.Minute, state: completed})
+	for name, test := range map[string]struct {
+		option
+		script
+		end string
+	}{
+		"work":           {recovers, script{answers[0], hitsLimit}, "failed transient"},
+		"a growing task": {stall, grows, completed},
+		"a stuck task":   {stall, script{answers[0]}, "failed budget-exhausted"},
+		"a good answer":  {hiddenFailures, answers, completed},
+		"no answer":      {hiddenFailures, script{{at: runTime, state: completed}}, "failed internal"},
+	} {
+		onEveryBinding(t, name, options{test.option}, []script{test.script}, func(t *testing.T, c *caller) {
+			c.start()
+			c.header.Set("A2A-Extensions", renewalOnlyURI+", "+failureURI)
+			c.require(c.poll(), test.end, 1)
+			for _, call := range c.agent.callsOf(get) {
+				if listed := call.header.Get("A2A-Extensions"); !strings.HasSuffix(listed, failureURI) {
+					t.Errorf("a get listed the extensions %q", listed)
+				}
+			}
+		})
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
 )
 
 // Version is a family of A2A releases that share their names and shapes.
@@ -84,6 +85,8 @@ type Call struct {
 	// TrimsHistory says that a send sets historyLength, so its answer may not show all that the agent did.
 	TrimsHistory  bool
 	HistoryLength int
+	// ReadsStatusOnly says that the call activates [RenewalOnlyURI], so that a get is answered without history or artifacts.
+	ReadsStatusOnly bool
 	// Ambiguous says that the request is malformed or repeats a member that
 	// matters, so the agent may read it otherwise.
 	Ambiguous bool
@@ -112,10 +115,21 @@ func (c *Call) AddReference(id []byte) {
 
 var extensionHeaders = [...]string{"A2a-Extensions", "X-A2a-Extensions"}
 
-// ReadActivation notes the request headers in which the caller lists the extension.
+// RenewalOnlyURI is a2a-rust's extension for a get that asks only for a task's ids and status.
+const RenewalOnlyURI = "https://a2a-rust.com/extensions/lease/v1/renewal-only"
+
+// AskForWholeTask takes [RenewalOnlyURI] out of a request's headers.
+func AskForWholeTask(header http.Header) {
+	for _, name := range extensionHeaders {
+		httpmsg.RemoveFromList(header, name, RenewalOnlyURI)
+	}
+}
+
+// ReadActivation notes the extensions that a request's headers list.
 func (c *Call) ReadActivation(header http.Header) {
 	for i, name := range extensionHeaders {
-		c.activatedIn[i] = listsExtension(header[name])
+		c.activatedIn[i] = lists(header[name], classify.URI)
+		c.ReadsStatusOnly = c.ReadsStatusOnly || lists(header[name], RenewalOnlyURI)
 	}
 }
 
@@ -142,7 +156,7 @@ func (c *Call) ActivationHeaders() (names []string) {
 // EchoActivation lists the extension in each header in which the caller did.
 func (c *Call) EchoActivation(response http.Header) {
 	for i, name := range extensionHeaders {
-		if !c.activatedIn[i] || listsExtension(response[name]) {
+		if !c.activatedIn[i] || lists(response[name], classify.URI) {
 			continue
 		}
 		// One line, because some clients read only the first.
@@ -172,10 +186,11 @@ func (c *Call) LimitPatience(d time.Duration) {
 	}
 }
 
-func listsExtension(lines []string) bool {
+// lists compares exactly, since an extension is named by a URI.
+func lists(lines []string, extension string) bool {
 	for _, line := range lines {
 		for uri := range strings.SplitSeq(line, ",") {
-			if strings.TrimSpace(uri) == classify.URI {
+			if strings.TrimSpace(uri) == extension {
 				return true
 			}
 		}

@@ -41,6 +41,8 @@ type Attempt struct {
 	Own *Own
 	// Through, if set, takes an own request in place of the later handlers, and passes it on to them.
 	Through caddyhttp.Handler
+	// EditHeader, if set, changes the headers of the request before the handlers get it. The request must be isolated.
+	EditHeader func(http.Header)
 	// AvoidStale keeps the request off connections that the agent may be closing.
 	AvoidStale bool
 	// Err is the handlers' error.
@@ -64,6 +66,9 @@ func (a *Attempt) Run(ctx context.Context, request *Request, sink Sink) {
 	if traced := a.trips.follow(ctx, hasBody); request.original != nil {
 		a.writer.copy = request.newCopy(traced, &a.writer, a.Own)
 		r, a.trips.replacer = a.writer.copy.request, a.writer.copy.statics
+		if a.EditHeader != nil {
+			a.EditHeader(r.Header)
+		}
 	} else {
 		// Placeholders read this very request, so a copy would hide later handlers' changes from them.
 		outer := r.Context()

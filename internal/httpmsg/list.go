@@ -29,3 +29,16 @@ func AddToList(header http.Header, name string, elements ...string) {
 		}
 	}
 }
+
+// RemoveFromList takes an element out of a header, and the header out of the message if nothing is left.
+func RemoveFromList(header http.Header, name, element string) {
+	if !Lists(header[name], element) {
+		return
+	}
+	others := slices.DeleteFunc(List(header[name]), func(listed string) bool { return strings.EqualFold(listed, element) })
+	if len(others) == 0 {
+		delete(header, name)
+	} else {
+		header[name] = []string{strings.Join(others, ", ")}
+	}
+}

@@ -57,7 +57,7 @@ func (r *run) judgeCompleted(event *a2a.Event, content *a2a.Content) *a2a.Failur
 	failure, isStream := seen.Failure(), r.response.IsStream()
 	sawAll := c.a2a.Operation.Sends() && c.a2a.TaskID == "" && (isStream || !c.a2a.TrimsHistory)
 	switch {
-	case c.relay.dryRun && (sawAll || c.a2a.Operation == a2a.Get):
+	case c.relay.dryRun && (sawAll || c.a2a.Operation == a2a.Get && !c.a2a.ReadsStatusOnly):
 		return failure
 	case c.relay.dryRun, !c.request.Isolated():
 		return nil

@@ -64,7 +64,7 @@ func isStalled(answer *upstream.Answer) bool {
 
 func (r *run) sightOf(event *a2a.Event, target upstream.Run) (sight stall.Sight, ok bool) {
 	content, err := r.call.a2a.Dialect.ReadContent(&r.response, event.Bytes)
-	sight = stall.Sight{Client: r.call.client(), Run: target, ContextID: content.ContextID, Task: &content}
+	sight = stall.Sight{Client: r.call.client(), Run: target, ContextID: content.ContextID, Task: &content, IsStatusOnly: r.call.a2a.ReadsStatusOnly}
 	if r.response.Renames() {
 		sight.ContextID = event.ContextID
 	}

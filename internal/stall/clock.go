@@ -18,10 +18,10 @@ type Clock struct {
 	moved recent.Table[int64]
 }
 
-// sighting has hashes of a task. history is zero until a read has shown it.
+// sighting has hashes of a task. artifacts and history are zero until a read has shown them.
 type sighting struct {
-	shown, history uint64
-	since          int64
+	status, artifacts, history uint64
+	since                      int64
 	// isCounted is for a dry run.
 	isCounted bool
 }
@@ -29,27 +29,36 @@ type sighting struct {
 // reading is what the clock makes of one read.
 type reading struct {
 	still time.Duration
-	// needsHistory says that the next read must show the history.
-	needsHistory bool
+	// needsOwnGet says that the caller's read has left out a part of the task that must be looked at now.
+	needsOwnGet bool
 }
 
 func (c *Clock) read(s Sight, limit time.Duration) reading {
 	key, task := s.clockKey(), s.Task
-	current := sighting{shown: hashShown(task), history: hashLastEntry(task), since: time.Now().UnixNano()}
+	current := sighting{status: hashStatus(task), history: hashLastEntry(task), since: time.Now().UnixNano()}
 	if current.history == 0 && s.HasHistory {
 		current.history = 1
 	}
+	if !s.IsStatusOnly {
+		current.artifacts = hashArtifacts(task)
+	}
+	isPartial := current.history == 0 || current.artifacts == 0
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	last, isKnown := c.sightings.Get(key)
-	if last.shown != current.shown || current.history != 0 && current.history != last.history {
+	if current.differsFrom(last) {
 		c.sightings.Put(key, current)
 		// A task that is seen to move is not worth a second get.
-		return reading{needsHistory: !isKnown && current.history == 0}
+		return reading{needsOwnGet: !isKnown && isPartial}
 	}
 	moved, _ := c.moved.Get(runID(s.Run))
 	still := time.Duration(current.since - max(last.since, moved))
-	return reading{still, current.history == 0 && (last.history == 0 || still >= limit)}
+	return reading{still, isPartial && (last.history == 0 || last.artifacts == 0 || still >= limit)}
+}
+
+// differsFrom compares only the parts of the task that this sighting has shown.
+func (s sighting) differsFrom(last sighting) bool {
+	return s.status != last.status || s.artifacts != 0 && s.artifacts != last.artifacts || s.history != 0 && s.history != last.history
 }
 
 // Moved says that a run was active at a time: it was sent a message, or its stream had an event.
@@ -82,13 +91,19 @@ func (c *Clock) countOnce(key string) bool {
 
 var seed = maphash.MakeSeed()
 
-func hashShown(task *a2a.Content) uint64 {
+func hashStatus(task *a2a.Content) uint64 {
 	var h maphash.Hash
 	h.SetSeed(seed)
 	_, _ = h.WriteString(task.StatusKey + task.Timestamp) // It never fails.
 	for _, metadata := range task.Message.Metadata {
 		maphash.WriteComparable(&h, countBytes(metadata))
 	}
+	return h.Sum64()
+}
+
+func hashArtifacts(task *a2a.Content) uint64 {
+	var h maphash.Hash
+	h.SetSeed(seed)
 	for artifact := range task.Artifacts {
 		maphash.WriteComparable(&h, countBytes(artifact.Encoded))
 	}

@@ -44,6 +44,8 @@ type Sight struct {
 	Task      *a2a.Content
 	// HasHistory says that the task's history was asked for.
 	HasHistory bool
+	// IsStatusOnly says that the reader asked for neither history nor artifacts.
+	IsStatusOnly bool
 }
 
 // runID tells apart the tasks of upstreams that each count their ids.
@@ -107,18 +109,20 @@ func (w *Watcher) Rehearse(s Sight) bool {
 	if s.HasHistory = true; s.Task.State == a2a.Waiting {
 		w.Clock.forget(s.clockKey())
 	}
-	return s.Task.State == a2a.Working && w.Clock.read(s, w.Limit).still >= w.Limit && w.Clock.countOnce(s.clockKey())
+	return s.Task.State == a2a.Working && !s.IsStatusOnly && w.Clock.read(s, w.Limit).still >= w.Limit && w.Clock.countOnce(s.clockKey())
 }
 
 func (w *Watcher) isDue(ctx context.Context, s Sight) bool {
 	read := w.Clock.read(s, w.Limit)
-	if read.needsHistory {
+	if read.needsOwnGet {
 		answer := s.Client.Peek(ctx, s.Run)
 		defer answer.Release()
 		if !answer.HasTask() {
 			return false
 		}
-		s.Task, s.HasHistory = &answer.Task, true
+		s.Task = &answer.Task
+		s.HasHistory = true
+		s.IsStatusOnly = false
 		read = w.Clock.read(s, w.Limit)
 	}
 	return read.still >= w.Limit

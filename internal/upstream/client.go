@@ -178,6 +178,7 @@ func (c *Client) ask(ctx context.Context, run Run, own ownCall) *Answer {
 	call.Operation, call.Guessed = own.operation, false
 	sink := c.newCollector(&call)
 	try := &attempt.Attempt{Header: http.Header{}, Through: c.Through, Own: &attempt.Own{Method: request.Method, URL: request.URL, Body: request.Body, SetCookies: run.SetCookies}}
+	try.EditHeader = a2a.AskForWholeTask
 	try.Run(ctx, c.Request, sink)
 
 	answer := sink.answer(ctx, try)
