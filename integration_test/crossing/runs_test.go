@@ -88,3 +88,21 @@ func TestAGetThatAsksOnlyForTheStatusIsNotTakenForTheWholeTask(t *testing.T) {
 		})
 	}
 }
+
+func TestAStreamedRepeatNeverGetsTheOutputOfTwoRuns(t *testing.T) {
+	scripts := []script{{{at: time.Second, text: "Half of an "}, hitsLimit}, answers}
+	o := options{deduplicate, recovers, idempotent}
+	onEveryBinding(t, "before the failure", o, scripts, func(_ *testing.T, c *caller) {
+		c.start()
+		c.require(c.do(stream), "failed transient", 1)
+	})
+	onEveryBinding(t, "after the failure", o, scripts, func(t *testing.T, c *caller) {
+		c.start()
+		time.Sleep(runTime)
+		got := c.do(stream)
+		c.require(got, completed, 2)
+		if got.text != wholeAnswer || strings.Contains(got.String(), "Half") {
+			t.Errorf("got %s", got)
+		}
+	})
+}

@@ -25,7 +25,7 @@ const (
 	RunStarted
 	// RunFinished says that a run has ended other than by failing, or waits for input.
 	RunFinished
-	// OutputDelivered says that a subscriber is being sent a run's output.
+	// OutputDelivered says that a subscriber or a streamed repeat is being sent a run's output.
 	OutputDelivered
 	// StreamClosed says that the stream which runs the task again is gone.
 	StreamClosed

@@ -142,11 +142,16 @@ func (t *Task) Worked(ctx context.Context) {
 	_, _ = t.apply(ctx, Event{Kind: WorkSeen, Run: t.record.Run}, task.QuickLimit) // A healthy answer passes, and the next read tries again.
 }
 
-// Delivered says that a subscriber is about to get output of the current run.
-func (t *Task) Delivered(ctx context.Context) {
-	if t.Running(true); t.MayRunAgain(ctx) {
-		_, _ = t.apply(ctx, Event{Kind: OutputDelivered, Run: t.record.Run}, writeLimit) // A healthy answer passes.
+// Delivered says that a stream is about to send output of the current run. It reports false
+// unless that run is now sure to be the last.
+func (t *Task) Delivered(ctx context.Context) (isLast bool) {
+	t.Running(true)
+	if !t.IsStoppable() {
+		return true
 	}
+	// Even a task that this process cannot run again may be saved in the memory of another.
+	out, err := t.apply(ctx, Event{Kind: OutputDelivered, Run: t.record.Run}, writeLimit)
+	return err == nil && !out.IsStale && t.record.Phase != task.Starting
 }
 
 // Failed says that the current run has failed, takes the task as far as it can go now, and returns what to show.

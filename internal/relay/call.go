@@ -42,6 +42,8 @@ type call struct {
 	// claim is nil unless the call is the first copy of a send under deduplicate, and through unless it is a later one.
 	claim   *firstSend
 	through caddyhttp.Handler
+	// feedsStream says that the call is a get of the proxy's own, whose answer goes into the stream of a repeat.
+	feedsStream bool
 	// first saves most calls an allocation.
 	first run
 }

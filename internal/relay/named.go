@@ -71,12 +71,27 @@ func (n *namedTask) observeHealthy(run *run, event *a2a.Event) {
 		// If that fails, this subscriber at least is not moved on to a new run.
 		n.isReported = true
 		c.unlocked(func() { n.task.Delivered(c.ctx) })
+	case c.feedsStream && run.showsOutput(event):
+		// The repeat cannot tell one run from the next, so it gets no output that another run may follow.
+		var isLast bool
+		c.unlocked(func() { isLast = n.task.Delivered(c.ctx) })
+		if !isLast {
+			*event = unknownRun(classify.Answered)
+		}
 	case event.Progress == a2a.Running:
 		n.task.Running(false)
 		if n.task.NeedsWork() && run.statusShowsWork(event) {
 			c.unlocked(func() { n.task.Worked(c.ctx) })
 		}
 	}
+}
+
+func (r *run) showsOutput(event *a2a.Event) bool {
+	if event.Kind != frame.Whole || len(event.Bytes) == 0 {
+		return false
+	}
+	content, err := r.call.a2a.Dialect.ReadContent(&r.response, event.Bytes)
+	return err == nil && content.HasOutput(nil, r.response.Progress)
 }
 
 // statusShowsWork looks only at the status of a working task. The artifacts and the history are read once the task has failed.
@@ -119,7 +134,7 @@ func (n *namedTask) consultRecord(run *run) ownWriter {
 		return newFollower(run)
 	default:
 		patch := patches[show]
-		patch.DropsWork = kept.Failures[0].OutputIsWords()
+		patch.DropsWork = kept.Failures[0].OutputIsWords() || c.feedsStream && show == recovery.ShowWorking
 		kept.Bytes, err = c.a2a.Dialect.Patch(&run.response, kept.Bytes, patch)
 		if kept.Failures, kept.Changed = kept.Failures[:0], true; show == recovery.ShowLost {
 			kept.Failures = append(kept.Failures, patches[show].Failure)

@@ -138,7 +138,7 @@ func (r *repeat) answerWithReplies(messages []string) (bool, error) {
 // answerWithTask reports false if the claim is to be released instead.
 func (r *repeat) answerWithTask(held task.Claim) (isAnswered bool, err error) {
 	c, rl := r.call, r.call.relay
-	c.through = rl.asOwnCall(c.request.Next)
+	c.through = rl.asOwnCall(c.request.Next, c.a2a.Operation.Streams())
 	client, misses := c.client(), 0
 	for r.pause = 0; ; {
 		target := r.target(held)
@@ -176,7 +176,7 @@ func (r *repeat) answerWithTask(held task.Claim) (isAnswered bool, err error) {
 }
 
 // asOwnCall returns a way to next on which a get is treated as a caller's would be: recovered, routed and revealed.
-func (rl *Relay) asOwnCall(next caddyhttp.Handler) caddyhttp.Handler {
+func (rl *Relay) asOwnCall(next caddyhttp.Handler, feedsStream bool) caddyhttp.Handler {
 	return caddyhttp.HandlerFunc(func(w http.ResponseWriter, r *http.Request) error {
 		detected, ok := dialects.Detect(r)
 		if !ok {
@@ -184,6 +184,7 @@ func (rl *Relay) asOwnCall(next caddyhttp.Handler) caddyhttp.Handler {
 		}
 		c := newCall(rl, w, r, next)
 		c.record.IsOwn = true
+		c.feedsStream = feedsStream
 		return c.handle(w, r, detected)
 	})
 }
