@@ -68,6 +68,9 @@ type Situation struct {
 	// NamesContext says that each run adds the message to the caller's conversation.
 	NamesContext bool
 
+	// IsMetered says that the message grants its task a budget, which each run would get in full.
+	IsMetered bool
+
 	// Attempt counts the attempts so far, and Accepted those that may have started the agent.
 	Attempt, Accepted int
 	// Waited is the sum of the waits so far.
@@ -114,6 +117,7 @@ const (
 	PastDeadline   Reason = "deadline"
 	BudgetSpent    Reason = "budget"
 	InConversation Reason = "conversation"
+	Metered        Reason = "metered"
 	Refused        Reason = "refused"
 	Stopped        Reason = "stopped"
 	Exiting        Reason = "exiting"
@@ -160,6 +164,8 @@ func (p Policy) Decide(s Situation) Decision {
 		return no(AfterOutput)
 	case s.NamesContext && s.Accepted >= maxAcceptedInContext && !p.Idempotent:
 		return no(InConversation)
+	case s.IsMetered && s.Accepted > 0:
+		return no(Metered)
 
 	// Could it be of use?
 	case s.SameTask:

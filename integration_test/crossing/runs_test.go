@@ -1,6 +1,7 @@
 package crossing
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -105,4 +106,43 @@ func TestAStreamedRepeatNeverGetsTheOutputOfTwoRuns(t *testing.T) {
 			t.Errorf("got %s", got)
 		}
 	})
+}
+
+func TestAMeteredSendIsRunOnce(t *testing.T) {
+	const metered = `{"a2a-rust.com/budget":{"meters":{"tokens":50000}}}`
+	scripts := []script{{hitsLimit}, answers}
+	for _, o := range []options{{idempotent}, {recovers, idempotent}} {
+		for _, operation := range []operation{send, stream, get} {
+			onEveryBinding(t, o.String()+" "+string(operation), o, scripts, func(_ *testing.T, c *caller) {
+				c.metadata = metered
+				c.require(crossing{operation: operation, behaviour: new(behaviour)}.play(c), "failed transient", 1)
+			})
+		}
+	}
+	onEveryBinding(t, "never accepted", options{retry}, []script{answers}, func(_ *testing.T, c *caller) {
+		c.metadata = metered
+		c.agent.setFault(isDown, send)
+		time.AfterFunc(time.Millisecond, func() { c.agent.setFault(noFault, "") })
+		c.require(c.do(send), completed, 1)
+	})
+}
+
+func TestARetryIsGivenOnlyTheTimeThatIsLeft(t *testing.T) {
+	for _, o := range []options{{retry}, {recovers}} {
+		onEveryBinding(t, o.String(), o, []script{{hitsLimit}, answers}, func(t *testing.T, c *caller) {
+			c.metadata = `{"a2a-rust.com/budget":{"remainingMs":60000}}`
+			if c.protocol == gRPC {
+				c.header.Set("Grpc-Timeout", "60S")
+			}
+			c.require(c.do(send), completed, 2)
+			sends := c.agent.callsOf(send)
+			left := (time.Minute - sends[1].at.Sub(sends[0].at)).Milliseconds()
+			if got := sends[1].params.Get(`message.metadata.a2a-rust\.com/budget.remainingMs`).Int(); got != left {
+				t.Errorf("the retry had %d ms, want %d", got, left)
+			}
+			if got := sends[1].header.Get("Grpc-Timeout"); c.protocol == gRPC && got != fmt.Sprintf("%dm", left) {
+				t.Errorf("the retry had the timeout %s, want %d ms", got, left)
+			}
+		})
+	}
 }

@@ -90,10 +90,12 @@ type Call struct {
 	// Ambiguous says that the request is malformed or repeats a member that
 	// matters, so the agent may read it otherwise.
 	Ambiguous bool
-	// Patience is how long the caller says that it will wait, or zero.
-	Patience time.Duration
+	// Timeout is how long the caller says that it will wait for this call, or zero.
+	Timeout time.Duration
 	// Remaining is how long its message says that the task may take, or zero.
 	Remaining time.Duration
+	// IsMetered says that its message grants the task a budget, which a second run would spend again.
+	IsMetered bool
 	// Guessed says that the path, such as /api/tasks/42, may be another API's.
 	Guessed bool
 
@@ -179,11 +181,12 @@ func (c *Call) Effect(idempotent bool) classify.Effect {
 	return classify.RunsAgain
 }
 
-// LimitPatience lowers Patience to d. Zero means no limit, so an expired one is stored as 1 ns.
-func (c *Call) LimitPatience(d time.Duration) {
-	if d = max(d, 1); c.Patience == 0 || d < c.Patience {
-		c.Patience = d
+// Patience returns the shorter of Timeout and Remaining, or zero if the caller has stated neither.
+func (c *Call) Patience() time.Duration {
+	if c.Timeout == 0 || c.Remaining == 0 {
+		return max(c.Timeout, c.Remaining)
 	}
+	return min(c.Timeout, c.Remaining)
 }
 
 // lists compares exactly, since an extension is named by a URI.
@@ -198,18 +201,18 @@ func lists(lines []string, extension string) bool {
 	return false
 }
 
-// A message's metadata may say how long its caller will wait, in this member of this key.
+// Under this key, a message's metadata may say how long its caller will wait, and what else the task may use.
 const (
 	BudgetKey       = "a2a-rust.com/budget"
 	RemainingMember = "remainingMs"
+	MetersMember    = "meters"
 )
 
-// ReadRemaining takes the value of [RemainingMember], which also limits Patience.
+// ReadRemaining takes the value of [RemainingMember].
 func (c *Call) ReadRemaining(milliseconds gjson.Result) {
 	isNumber := milliseconds.Type == gjson.Number ||
 		milliseconds.Str != "" && strings.Trim(milliseconds.Str, "0123456789") == ""
 	if isNumber {
 		c.Remaining = max(1, time.Duration(max(0, min(milliseconds.Float(), math.MaxInt32))*float64(time.Millisecond)))
-		c.LimitPatience(c.Remaining)
 	}
 }

@@ -110,6 +110,7 @@ type Origin struct {
 	MessageID    string
 	ContextID    string
 	NamesContext bool
+	IsMetered    bool
 	// Tally is as of the run whose id is public.
 	Tally task.Tally
 }

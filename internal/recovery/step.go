@@ -123,7 +123,7 @@ func (m *machine) decide() {
 		}
 	}
 	s := retry.Situation{
-		Verdict: f.Verdict, Kind: origin.Kind, Work: f.Work, Obstacle: f.Obstacle, Excuse: m.excuse(), NamesContext: origin.NamesContext,
+		Verdict: f.Verdict, Kind: origin.Kind, Work: f.Work, Obstacle: f.Obstacle, Excuse: m.excuse(), NamesContext: origin.NamesContext, IsMetered: origin.IsMetered,
 		MayBeLive: r.PublicID != "" && f.Verdict.Outcome == classify.Unknown && !f.TaskIsGone,
 		SameTask:  isNewRun && origin.Kind == retry.NewSend && !namedNoTask && m.e.Where.TaskID == r.CurrentID,
 		Attempt:   r.Attempts, Accepted: r.Accepted, Waited: r.Waited, Now: m.now, Deadline: r.Deadline, Jitter: m.jitter,

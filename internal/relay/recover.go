@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
@@ -33,11 +32,10 @@ type underRecovery struct {
 	isAnnounced bool
 }
 
-// rewriteRequest points an attempt at the current run of each task and context that its request names.
+// retarget returns the changes that point an attempt at the current run of each task and context that its request names.
 // It fails if the request must not be sent.
-func (u *underRecovery) rewriteRequest(run *run) (err error) {
+func (u *underRecovery) retarget() (changes a2a.Retargeting, err error) {
 	c := u.call
-	var changes a2a.Retargeting
 	c.unlocked(func() {
 		if changes = retargeting(c.ctx, c.relay.supervisor.Ledger, &c.a2a); a2a.IsRecoverable(c.a2a.TaskID) {
 			err = u.openNamed()
@@ -57,30 +55,7 @@ func (u *underRecovery) rewriteRequest(run *run) (err error) {
 	if id := c.retrier.series.PublicID(); id != "" {
 		u.publicID, u.publicContext = id, u.firstContext
 	}
-	if c.a2a.Remaining != 0 && run.number > 1 {
-		changes.Remaining = remainingUntil(c.started.Add(c.a2a.Remaining))
-	}
-	if err != nil || changes.IsZero() && len(u.setCookies) == 0 {
-		return err
-	}
-	request, ok := c.request.Copy()
-	if !ok {
-		if u.named == nil { // The turn goes to the context that it names.
-			u.publicContext, u.currentContext = "", ""
-		}
-		return nil
-	}
-	// A request that cannot be read goes as it is, for the agent to refuse.
-	if rewritten, err := c.a2a.Dialect.Retarget(&c.a2a, a2a.OwnRequest{Method: request.Method, URL: request.URL, Body: request.Body}, request.Header, changes); err == nil {
-		request.URL, request.Body, request.IsCallers, request.SetCookies = rewritten.URL, rewritten.Body, true, u.setCookies
-		run.attempt.Own = &request
-	}
-	return nil
-}
-
-// remainingUntil is never zero, which would leave the caller's own figure in place.
-func remainingUntil(deadline time.Time) time.Duration {
-	return max(time.Until(deadline), time.Millisecond)
+	return changes, err
 }
 
 func (u *underRecovery) openNamed() error {

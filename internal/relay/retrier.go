@@ -41,12 +41,12 @@ func newRetrier(c *call) *retrier {
 
 func (r *retrier) describe() {
 	origin := originOf(&r.call.a2a)
-	origin.Tally.Deadline = r.call.deadlineWithin(r.call.a2a.Patience)
+	origin.Tally.Deadline = r.call.deadlineWithin(r.call.a2a.Patience())
 	r.series.Describe(origin)
 }
 
 func originOf(call *a2a.Call) recovery.Origin {
-	origin := recovery.Origin{Kind: retry.BoundSend, MessageID: call.MessageID, ContextID: call.ContextID, NamesContext: call.NamesContext}
+	origin := recovery.Origin{Kind: retry.BoundSend, MessageID: call.MessageID, ContextID: call.ContextID, NamesContext: call.NamesContext, IsMetered: call.IsMetered}
 	if call.Operation.Repeatable() {
 		origin.Kind = retry.Read
 	} else if call.Operation.Sends() && !call.Bound {
@@ -103,7 +103,7 @@ func (r *retrier) obstacle() retry.Reason {
 // so that its request is worth keeping. isStreaming says that a stream has begun to answer it.
 func (r *retrier) mayRetry(isStreaming bool) bool {
 	c := r.call
-	return r.series.HasAttemptsLeft() && !c.responseCommitted() && r.obstacle() == "" && (!isStreaming || c.isNewSend() || c.a2a.Operation.Repeatable())
+	return r.series.HasAttemptsLeft() && !c.responseCommitted() && r.obstacle() == "" && (!isStreaming || c.isNewSend() && !c.a2a.IsMetered || c.a2a.Operation.Repeatable())
 }
 
 // prepare sets how a response that has just begun is read.

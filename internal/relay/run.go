@@ -170,7 +170,7 @@ func (r *run) prepareRequest() bool {
 	c := r.call
 	c.request.Lock()
 	defer c.request.Unlock()
-	if c.recovery != nil && c.recovery.rewriteRequest(r) != nil {
+	if r.rewriteRequest() != nil {
 		r.state = holding
 		c.reply.BeginWithout(r.attempt.Header)
 		c.deliver(r, new(unknownRun(classify.NotStarted)))
@@ -195,6 +195,7 @@ func (r *run) runHandlers(ctx context.Context) {
 	if c.router != nil {
 		ctx = affinity.With(ctx, &c.router.route)
 	}
+	r.attempt.EditHeader = r.timeoutEdit()
 	func() {
 		r.watchSubscribe()
 		defer r.stopWatchdog()

@@ -178,7 +178,10 @@ func (c *Client) ask(ctx context.Context, run Run, own ownCall) *Answer {
 	call.Operation, call.Guessed = own.operation, false
 	sink := c.newCollector(&call)
 	try := &attempt.Attempt{Header: http.Header{}, Through: c.Through, Own: &attempt.Own{Method: request.Method, URL: request.URL, Body: request.Body, SetCookies: run.SetCookies}}
-	try.EditHeader = a2a.AskForWholeTask
+	try.EditHeader = func(header http.Header) {
+		a2a.AskForWholeTask(header)
+		a2a.RemoveTimeout(header) // It was for the caller's own call.
+	}
 	try.Run(ctx, c.Request, sink)
 
 	answer := sink.answer(ctx, try)

@@ -90,7 +90,9 @@ func (r *Resend) Prepare(changes a2a.Retargeting, route *affinity.Route, limit t
 	if err != nil {
 		return nil, err
 	}
-	restored, err := r.client.Request.Restore(attempt.Own{Method: saved.Method, Host: saved.Host, URL: request.URL, Header: saved.Header, Body: request.Body}, r.sender)
+	header := saved.Header.Clone()
+	a2a.RemoveTimeout(header) // It was for the first call, which has long been answered.
+	restored, err := r.client.Request.Restore(attempt.Own{Method: saved.Method, Host: saved.Host, URL: request.URL, Header: header, Body: request.Body}, r.sender)
 	if err != nil {
 		return nil, err
 	}

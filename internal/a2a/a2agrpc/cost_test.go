@@ -53,8 +53,8 @@ func checkGRPCCost(t *testing.T, input protoedit.Message, version a2a.Version) {
 	call := a2a.Call{Dialect: Dialect{}, Version: version, Operation: a2a.Send}
 	alloctest.Check(t, len(input), 2, func() {
 		readRequest(&call, input)
-		if size := headerListSize(faultTrailers(&call, a2a.Fault{})); size > maxTrailers || call.Patience < 0 {
-			t.Errorf("got trailers of %d bytes, and a patience of %v", size, call.Patience)
+		if size := headerListSize(faultTrailers(&call, a2a.Fault{})); size > maxTrailers || call.Patience() < 0 {
+			t.Errorf("got trailers of %d bytes, and a patience of %v", size, call.Patience())
 		}
 	})
 	for _, operation := range []a2a.Operation{a2a.Stream, a2a.Get, a2a.List} {

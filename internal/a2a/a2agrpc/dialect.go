@@ -2,12 +2,9 @@
 package a2agrpc
 
 import (
-	"math"
 	"net/http"
 	"path"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/a2ajson"
@@ -56,9 +53,7 @@ func (d Dialect) Detect(r *http.Request) (a2a.Call, bool) {
 	service, method := path.Split(r.URL.Path)
 	version, known := services[path.Base(service)]
 	call := a2a.Call{Dialect: d, Version: version, Operation: methods[method], Method: method}
-	if timeout, ok := readTimeout(r.Header.Get("Grpc-Timeout")); ok {
-		call.LimitPatience(timeout)
-	}
+	call.Timeout = a2a.Timeout(r.Header)
 	return call, known && call.Operation != ""
 }
 
@@ -105,21 +100,4 @@ func (Dialect) ReportsCuts(*a2a.Call) bool { return true }
 // Error implements [a2a.Dialect].
 func (Dialect) Error(call *a2a.Call, fault a2a.Fault) a2a.EncodedError {
 	return a2a.EncodedError{Status: http.StatusOK, Trailers: faultTrailers(call, fault)}
-}
-
-var timeoutUnits = map[byte]time.Duration{
-	'H': time.Hour, 'M': time.Minute, 'S': time.Second, 'm': time.Millisecond, 'u': time.Microsecond, 'n': time.Nanosecond,
-}
-
-// readTimeout reads a grpc-timeout header.
-func readTimeout(header string) (time.Duration, bool) {
-	if header == "" {
-		return 0, false
-	}
-	amount, err := strconv.ParseUint(header[:len(header)-1], 10, 32)
-	unit, known := timeoutUnits[header[len(header)-1]]
-	if err != nil || !known || time.Duration(amount) > math.MaxInt64/2/unit {
-		return 0, false
-	}
-	return time.Duration(amount) * unit, true
 }

@@ -151,8 +151,8 @@ func TestPatienceOverGRPC(t *testing.T) {
 		request := protoField(numbersOf(a2a.V10).requestMessage, protoField(messageMetadata, protoMember("x", protoList(protoNull, 1e6)), budget))
 		call := a2a.Call{Dialect: Dialect{}, Version: a2a.V10, Operation: a2a.Send}
 		alloctest.Check(t, len(request), 0, func() { readRequest(&call, request) })
-		if call.Patience != want {
-			t.Errorf("remainingMs %v: got %v, want %v", remaining, call.Patience, want)
+		if call.Patience() != want {
+			t.Errorf("remainingMs %v: got %v, want %v", remaining, call.Patience(), want)
 		}
 	}
 }

@@ -101,6 +101,7 @@ func readRequest(call *a2a.Call, encoded []byte) {
 		call.Ambiguous = repeated || !request.Valid() || !message.Valid()
 		if budget := structField(message.Merged(messageMetadata), a2a.BudgetKey); budget.Number == valueStruct {
 			call.ReadRemaining(scalar(structField(budget.Value, a2a.RemainingMember)))
+			call.IsMetered = structField(budget.Value, a2a.MetersMember).Number > valueNull
 		}
 	case call.Operation == a2a.List:
 		call.ContextID = string(request.Get(fields.listContext))

@@ -33,6 +33,7 @@ const (
 	atPushConfig
 	atHistoryLength
 	atRemaining
+	atMeters
 	atKey
 	atBlocking
 	atReturnImmediately
@@ -68,6 +69,7 @@ func requestSchema(prefixes ...string) *jsonscan.Schema {
 			schema.Add(message+".contextId", atNamedContext)
 			schema.Add(message+".referenceTaskIds.#", atReference)
 			schema.At(message+".metadata").Key(a2a.BudgetKey).Add(a2a.RemainingMember, atRemaining)
+			schema.At(message+".metadata").Key(a2a.BudgetKey).Add(a2a.MetersMember, atMeters)
 			schema.At(message+".metadata").Key(a2a.IdempotencyKey).Add("", atKey)
 			if params == "" {
 				schema.Add(message+".messageId", atSentID)
@@ -226,6 +228,8 @@ func (r *requestReader) Begin(mark jsonscan.Mark, _ int64, first byte) int {
 		r.hasParamsTaskID = first != 'n'
 	case atKey:
 		r.call.HasKey = true
+	case atMeters:
+		r.call.IsMetered = r.call.IsMetered || first != 'n'
 	case atConfiguration:
 		r.hasConfiguration = first == '{'
 	case atBlocking:

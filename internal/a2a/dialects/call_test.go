@@ -91,14 +91,14 @@ func TestDetect(t *testing.T) {
 func TestPatience(t *testing.T) {
 	for remaining, want := range map[string]time.Duration{`1500`: 1500 * time.Millisecond, `"20"`: 20 * time.Millisecond, `0`: 1, `-5`: 1, `"soon"`: 0} {
 		call, _ := detect("POST /message:send", `{"message":{"metadata":{"a2a-rust.com/budget":{"remainingMs":`+remaining+`}}}}`)
-		if call.Patience != want {
-			t.Errorf("remainingMs %s: got %v, want %v", remaining, call.Patience, want)
+		if call.Patience() != want {
+			t.Errorf("remainingMs %s: got %v, want %v", remaining, call.Patience(), want)
 		}
 	}
 	for timeout, want := range map[string]time.Duration{"5S": 5 * time.Second, "20m": 20 * time.Millisecond, "99999999H": 0, "S": 0, "5x": 0} {
 		call, _ := detect("POST /a2a.v1.A2AService/GetTask", "", "Content-Type", "application/grpc", "Grpc-Timeout", timeout)
-		if call.Patience != want {
-			t.Errorf("grpc-timeout %s: got %v, want %v", timeout, call.Patience, want)
+		if call.Patience() != want {
+			t.Errorf("grpc-timeout %s: got %v, want %v", timeout, call.Patience(), want)
 		}
 	}
 }
@@ -110,7 +110,7 @@ func FuzzRequest(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body string) {
 		fault := a2a.Fault{Failure: a2a.Failure{Text: "x"}, Status: 502}
 		for _, line := range []string{"POST /", "POST /message:send"} {
-			if call, _ := detect(line, body); body != "" && (!json.Valid(call.Dialect.Error(&call, fault).Body) || call.Patience < 0) {
+			if call, _ := detect(line, body); body != "" && (!json.Valid(call.Dialect.Error(&call, fault).Body) || call.Patience() < 0) {
 				t.Fatalf("%+v has the error %s", call, call.Dialect.Error(&call, fault).Body)
 			}
 		}
