@@ -118,6 +118,7 @@ const (
 	BudgetSpent    Reason = "budget"
 	InConversation Reason = "conversation"
 	Metered        Reason = "metered"
+	Pushback       Reason = "pushback"
 	Refused        Reason = "refused"
 	Stopped        Reason = "stopped"
 	Exiting        Reason = "exiting"

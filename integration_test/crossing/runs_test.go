@@ -2,6 +2,7 @@ package crossing
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -144,5 +145,36 @@ func TestARetryIsGivenOnlyTheTimeThatIsLeft(t *testing.T) {
 				t.Errorf("the retry had the timeout %s, want %d ms", got, left)
 			}
 		})
+	}
+}
+
+func TestGRPCPushback(t *testing.T) {
+	for pushback, want := range map[string]time.Duration{"7000": 7 * time.Second, "-1": 0, "soon": 0} {
+		for _, isTrailer := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				a := &agent{binding: binding{gRPC, "1.0"}, scripts: []script{answers}}
+				a.intercept = func(*agentCall) *response {
+					a.intercept = nil
+					refusal := a.refusal(internalError, rateLimit)
+					refusal.header.Set("Grpc-Retry-Pushback-Ms", pushback)
+					if isTrailer {
+						refusal.header.Del("Content-Type")
+						refusal.trailer = refusal.header
+						refusal.header = http.Header{"Content-Type": {a.contentType(send)}}
+					}
+					return refusal
+				}
+				c := newSite(t, options{idempotent}, a).newCaller()
+				got := c.do(send)
+				if want == 0 {
+					c.require(got, "error transient", 0)
+					return
+				}
+				c.require(got, completed, 1)
+				if waited := a.calls[1].at.Sub(a.calls[0].at); waited.Round(time.Millisecond) != want {
+					t.Errorf("the retry came after %v, want %v", waited, want)
+				}
+			})
+		}
 	}
 }

@@ -33,6 +33,8 @@ type Failure struct {
 	Foreign bool
 	// NotFound says that an error is about a task that the agent does not have; Refused, about the caller's right to ask.
 	NotFound, Refused bool
+	// ForbidsRetry says that the agent has asked for the call not to be repeated, whatever the class.
+	ForbidsRetry bool
 	// Answer is set in an error that the proxy gives in the agent's place, and not as a gateway.
 	Answer ErrorKind
 	// IsHidden says that the agent gave it as an answer, and HasData that this had more than text.

@@ -17,8 +17,11 @@ const (
 // GRPCStatus is the trailer that ends a gRPC response. In an error with no body it is a header.
 const GRPCStatus = "Grpc-Status"
 
+// GRPCPushback comes with an error's status, and says whether and when the call may be repeated.
+const GRPCPushback = "Grpc-Retry-Pushback-Ms"
+
 // GRPCStatusHeaders are all that hold a call's status.
-var GRPCStatusHeaders = []string{GRPCStatus, "Grpc-Message", "Grpc-Status-Details-Bin"}
+var GRPCStatusHeaders = []string{GRPCStatus, "Grpc-Message", "Grpc-Status-Details-Bin", GRPCPushback}
 
 // GRPCFramer frames gRPC messages. An edit changes the length that precedes a
 // message, so a message is either buffered whole or not read.

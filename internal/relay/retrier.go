@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"sync/atomic"
@@ -156,7 +157,9 @@ func (r *retrier) decide(run *run, event *a2a.Event) action {
 func (r *retrier) factsOf(run *run, event *a2a.Event, failure *a2a.Failure) recovery.Failure {
 	c := r.call
 	facts := c.relay.failureOf(failure)
-	facts.Work, facts.Obstacle, facts.TaskIsGone = run.work(c.responseCommitted()), r.obstacle(), run.taskIsGone
+	facts.Work = run.work(c.responseCommitted())
+	facts.Obstacle = cmp.Or(r.obstacle(), facts.Obstacle)
+	facts.TaskIsGone = run.taskIsGone
 	isStarved := run.response.Limits.Memory.Refused() || run.held.memory.Refused()
 	switch isFlowing := event.Kind != frame.Whole || run.isUnheld; {
 	case c.callerLeft():
@@ -176,6 +179,8 @@ func (rl *Relay) failureOf(failure *a2a.Failure) recovery.Failure {
 	isWordless := failure.Text == "" && failure.Source == classify.SourceDefault
 	facts := recovery.Failure{Verdict: failure.Verdict, IsRefusal: failure.IsError && isRefusal, IsWordless: isWordless}
 	switch {
+	case failure.ForbidsRetry:
+		facts.Obstacle = retry.Pushback
 	case rl.supervisor.Policy.Unexplained && failure.IsUnexplained():
 		facts.Excuse = retry.Unexplained
 	case rl.recovers && rl.idempotent && failure.Rule == stall.Rule && failure.Outcome == classify.Answered:

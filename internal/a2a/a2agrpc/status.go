@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/code"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
@@ -81,11 +82,14 @@ func readStatus(response *a2a.Response, trailers http.Header, trailersOnly bool)
 	}
 	object := fmt.Sprintf(`{"code":%d,"status":"%s","message":%s,"details":%s}`, number, code.Code(number), jsonscan.Quote(text), details)
 	found := evidence.OfError(jsonscan.Parse(object, 0), rpcstatus.HTTP(code.Code(number)))
+	pushback, forbidsRetry := readPushback(trailers)
+	found.RetryAfter = max(found.RetryAfter, pushback)
 	asHTTP := *response
 	if trailersOnly {
 		asHTTP.Status = found.Status // The gRPC status is the whole response, so it stands for the HTTP status.
 	}
 	failure := asHTTP.Classify(found)
+	failure.ForbidsRetry = forbidsRetry
 	event := a2a.Event{Progress: a2a.Settled, Failures: []a2a.Failure{failure}, Trailers: trailers}
 	if found.Declared != nil {
 		return event
@@ -100,6 +104,19 @@ func readStatus(response *a2a.Response, trailers http.Header, trailersOnly bool)
 		event.Problem = trailersFullError{}
 	}
 	return event
+}
+
+// readPushback reads the server's word on a retry. As in gRPC's own clients, anything but a wait forbids one.
+func readPushback(trailers http.Header) (wait time.Duration, forbidsRetry bool) {
+	values := trailers[frame.GRPCPushback]
+	if len(values) == 0 {
+		return 0, false
+	}
+	milliseconds, err := strconv.ParseUint(values[0], 10, 32)
+	if err != nil || len(values) > 1 {
+		return 0, true
+	}
+	return time.Duration(milliseconds) * time.Millisecond, false
 }
 
 func statusText(trailers http.Header) string {
