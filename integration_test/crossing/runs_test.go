@@ -1,6 +1,8 @@
 package crossing
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -174,6 +176,32 @@ func TestGRPCPushback(t *testing.T) {
 				if waited := a.calls[1].at.Sub(a.calls[0].at); waited.Round(time.Millisecond) != want {
 					t.Errorf("the retry came after %v, want %v", waited, want)
 				}
+			})
+		}
+	}
+}
+
+func (c *caller) breakStore() {
+	c.storage.SetHook(func(context.Context, string, string) error { return errors.New("the store is down") })
+}
+
+func TestAnEndThatALaterRunMayHaveReplacedIsNotShownWithoutTheStore(t *testing.T) {
+	slow := script{{at: 15 * time.Second, text: "Your order "}, {at: 30 * time.Second, text: "is refunded."}, {at: 30 * time.Second, state: completed}}
+	for name, first := range map[string]script{"stalled": {}, "lost": {hitsLimit}} {
+		for _, o := range []operation{get, cancel, subscribe} {
+			onEveryBinding(t, name+" "+string(o), options{stall, recovers, idempotent}, []script{first, slow}, func(_ *testing.T, c *caller) {
+				c.start()
+				for c.agent.runs() < 2 {
+					c.do(get)
+					time.Sleep(time.Second)
+				}
+				if name == "lost" {
+					c.agent.tasks[0].id = "forgotten"
+				}
+				c.breakStore()
+				c.require(c.do(o), "error transient", 2)
+				c.storage.SetHook(nil)
+				c.require(c.poll(), completed, 2)
 			})
 		}
 	}

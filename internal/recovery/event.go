@@ -101,8 +101,8 @@ type Failure struct {
 // MayPass reports whether the failure is of a kind that a new run may follow.
 func (f *Failure) MayPass() bool { return f.Verdict.Class.Retryable() || f.Excuse != "" }
 
-// isLasting reports whether no call can have taken the failure for one that will pass.
-func (f *Failure) isLasting() bool { return !f.MayPass() && !f.IsWordless }
+// IsLasting reports whether no call can have taken the failure for one that will pass.
+func (f *Failure) IsLasting() bool { return !f.MayPass() && !f.IsWordless }
 
 // Origin is the call that started a task.
 type Origin struct {

@@ -173,7 +173,7 @@ func (m *machine) failedWithoutSend() {
 	switch e := &m.e; {
 	case m.isStopped() && e.Failure.MayPass():
 		m.finish(task.Failed, retry.Stopped)
-	case e.Failure.isLasting(), m.isStopped():
+	case e.Failure.IsLasting(), m.isStopped():
 		m.finish(task.Failed, "")
 	case e.StreamIsOpen && e.Failure.MayPass():
 		m.out.Show = ShowWorking

@@ -75,6 +75,9 @@ func (t *Task) Refresh(ctx context.Context) {
 // Record returns the record as this call last saw it.
 func (t *Task) Record() task.Record { return t.record }
 
+// IsUnread reports whether the record could not be read, so that the call goes to the first run.
+func (t *Task) IsUnread() bool { return t.lookupErr != nil }
+
 // Upstream returns the one that took the current run, or "".
 func (t *Task) Upstream(ctx context.Context) string {
 	if t.record.Upstream != "" {
@@ -163,7 +166,7 @@ func (t *Task) Failed(ctx context.Context, where Location, failure Failure, agen
 	failure.Work, t.roll = retry.UnknownWork, t.jitter()
 	p := poll{Task: t, agent: agent, event: Event{Kind: RunFailed, Run: t.record.Run, Where: where, Failure: failure, StreamIsOpen: t.hasOpenStream()}}
 	before := t.record
-	if failure.isLasting() && before.Attempts == 0 && before.Ending == "" {
+	if failure.IsLasting() && before.Attempts == 0 && before.Ending == "" {
 		t.recordAside(ctx, p.event)
 		return ShowFailure, nil
 	}
@@ -192,7 +195,7 @@ func (t *Task) recordAside(ctx context.Context, e Event) {
 
 // lastResort shows a failure that the store could not record, if no run can have replaced it.
 func lastResort(failure *Failure, record task.Record, cause error) (Show, error) {
-	if failure.isLasting() && record.Phase == task.Running {
+	if failure.IsLasting() && record.Phase == task.Running {
 		return ShowFailure, nil
 	}
 	return ShowWorking, errors.Join(ErrUnknownRun, cause)

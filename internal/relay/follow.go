@@ -142,7 +142,12 @@ func (f *follower) fetchCurrentRun(ctx context.Context, named *namedTask) (answe
 	if err := f.join(named.currentRun(ctx), named); err != nil {
 		return nil, false, err
 	}
-	if answer = named.orLost(ctx, f.target, c.client().Get(ctx, f.target)); answer.Failed == nil {
+	answer = named.orLost(ctx, f.target, c.client().Get(ctx, f.target))
+	if named.mayBeReplacedAnswer(answer) {
+		answer.Release()
+		return nil, false, nil // The store is waited for, within the patience.
+	}
+	if answer.Failed == nil {
 		return answer, false, nil
 	}
 	show, err := named.reportFailure(ctx, f.target, &answer.Task, answer.Failed)

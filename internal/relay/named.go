@@ -22,6 +22,8 @@ type namedTask struct {
 	access     access
 	// isSettled says that a stop has found the task ended or waiting for input, so that no run can follow.
 	isSettled bool
+	// mayBeReplaced says that the event which has been set aside may be about a run that is not the last.
+	mayBeReplaced bool
 	// lostTo is set once the task has been found lost.
 	lostTo string
 }
@@ -33,10 +35,13 @@ func (n *namedTask) observe(run *run, event *a2a.Event) (mustWait bool) {
 	case c.a2a.Operation == a2a.ReadPushConfig:
 	case n.isStop():
 		return n.observeStop(run, event)
+	case n.mayBeReplacedEvent(run, event):
+		n.mayBeReplaced = true
+		return true
 	case failure != nil:
 		// An agent refuses a subscribe to a task that has ended, as a failed run has. Some say that it is not found.
 		if c.a2a.Operation == a2a.Subscribe && run.isAgentsWholeAnswer(event) && !failure.Refused && !failure.Class.Retryable() {
-			c.unlocked(func() { mustWait = n.task.MayRunAgain(c.ctx) })
+			c.unlocked(func() { mustWait = n.task.IsUnread() || n.task.MayRunAgain(c.ctx) })
 		}
 		mustWait = mustWait || failure.NotFound && run.isAgentsWholeAnswer(event) && n.mayBeLost()
 	case len(event.Failures) == 0:
@@ -111,6 +116,10 @@ func (n *namedTask) consultRecord(run *run) ownWriter {
 	if n.isStop() {
 		return n.settleStop(run)
 	}
+	if n.mayBeReplaced {
+		*kept = unknownRun(classify.Answered)
+		return nil
+	}
 	if kept.Error() != nil && c.a2a.Operation == a2a.Get {
 		return n.settleLostGet(run)
 	}
@@ -118,7 +127,12 @@ func (n *namedTask) consultRecord(run *run) ownWriter {
 		// A caller that may not read the task keeps the agent's answer.
 		target := n.currentRun(c.ctx)
 		answer := n.orLost(c.ctx, target, c.client().Peek(c.ctx, target))
-		if answer.Release(); answer.HasTask() || answer.IsWorthRepeating() {
+		answer.Release()
+		switch {
+		case n.task.IsUnread() && n.mayBeReplacedAnswer(answer):
+			*kept = unknownRun(classify.Answered)
+		case n.task.IsUnread() && answer.HasTask() && answer.Task.State.IsTerminal():
+		case answer.HasTask(), answer.IsWorthRepeating():
 			return newFollower(run)
 		}
 		return nil

@@ -40,6 +40,10 @@ func (n *namedTask) askStop() error {
 		target := n.currentRun(c.ctx)
 		answer := n.orLost(c.ctx, target, c.client().Peek(c.ctx, target))
 		answer.Release()
+		// A failed run refuses the call, and is dealt with then.
+		if n.task.IsUnread() && answer.Failed == nil && n.mayBeReplacedAnswer(answer) {
+			return recovery.ErrUnknownRun
+		}
 		if n.noteAccess(answer); c.router != nil && answer.HasTask() && n.lostTo == "" {
 			c.relay.finder.NoteTask(answer.Task.TaskID, answer.Upstream)
 		}
