@@ -208,3 +208,24 @@ func BenchmarkClassify(b *testing.B) {
 		})
 	}
 }
+
+func TestProtocolErrorsFollowTheExtensionsTable(t *testing.T) {
+	for _, c := range []struct {
+		code   int
+		reason string
+		want   Class
+	}{
+		{-32003, "PUSH_NOTIFICATION_NOT_SUPPORTED", Internal},
+		{-32007, "EXTENDED_AGENT_CARD_NOT_CONFIGURED", Internal},
+		{-32004, "UNSUPPORTED_OPERATION", InvalidRequest},
+		{-32010, "TASK_GENERATION_MISMATCH", InvalidRequest},
+	} {
+		for _, e := range []Evidence{{Codes: []int{c.code}}, {Status: 400, Reasons: []Reason{{Domain: protocolDomain, Name: c.reason}}}} {
+			e.IsError = true
+			e.Text = "This operation is not supported."
+			if got := new(Classifier).Classify(e); got.Class != c.want || got.Rule != "protocol-code" {
+				t.Errorf("%+v is %+v, want %s", e, got, c.want)
+			}
+		}
+	}
+}

@@ -7,15 +7,39 @@ import (
 	"strconv"
 )
 
-// The JSON-RPC codes that mean the request was at fault.
-var callerCodes = []int{-32700, -32600, -32601, -32602, -32001, -32002, -32003, -32004, -32005, -32007, -32008, -32009}
+// protocolError is an error of JSON-RPC's or A2A's whose code decides its class.
+type protocolError struct {
+	code int
+	// reason is its name in an ErrorInfo.
+	reason string
+	class  Class
+}
 
-// The same errors by their ErrorInfo reasons.
-var callerReasons = []string{
-	"PARSE_ERROR", "JSON_PARSE", "INVALID_REQUEST", "METHOD_NOT_FOUND", "INVALID_PARAMS",
-	"TASK_NOT_FOUND", "TASK_NOT_CANCELABLE", "PUSH_NOTIFICATION_NOT_SUPPORTED", "UNSUPPORTED_OPERATION",
-	"CONTENT_TYPE_NOT_SUPPORTED", "EXTENDED_AGENT_CARD_NOT_CONFIGURED", "EXTENSION_SUPPORT_REQUIRED",
-	"VERSION_NOT_SUPPORTED",
+// The classes are those of the extension's own table, to which a feature that the agent lacks is not the caller's fault.
+var protocolErrors = []protocolError{
+	{-32700, "PARSE_ERROR", InvalidRequest},
+	{-32700, "JSON_PARSE", InvalidRequest},
+	{-32600, "INVALID_REQUEST", InvalidRequest},
+	{-32601, "METHOD_NOT_FOUND", InvalidRequest},
+	{-32602, "INVALID_PARAMS", InvalidRequest},
+	{codeTaskNotFound, "TASK_NOT_FOUND", InvalidRequest},
+	{-32002, "TASK_NOT_CANCELABLE", InvalidRequest},
+	{-32003, "PUSH_NOTIFICATION_NOT_SUPPORTED", Internal},
+	{-32004, "UNSUPPORTED_OPERATION", InvalidRequest},
+	{-32005, "CONTENT_TYPE_NOT_SUPPORTED", InvalidRequest},
+	{-32007, "EXTENDED_AGENT_CARD_NOT_CONFIGURED", Internal},
+	{-32008, "EXTENSION_SUPPORT_REQUIRED", InvalidRequest},
+	{-32009, "VERSION_NOT_SUPPORTED", InvalidRequest},
+	{-32010, "TASK_GENERATION_MISMATCH", InvalidRequest},
+}
+
+// protocolClass returns the class of the protocol error that matches, unless the evidence rules that error out.
+func protocolClass(e *Evidence, matches func(protocolError) bool) (class Class, ok bool) {
+	i := slices.IndexFunc(protocolErrors, matches)
+	if i < 0 || protocolErrors[i].code == codeTaskNotFound && e.NamesNoTask {
+		return "", false
+	}
+	return protocolErrors[i].class, true
 }
 
 // halted comes with status 503, but is not transient: the agent was stopped on purpose.
@@ -35,24 +59,22 @@ func byCode(e *Evidence) (Verdict, bool) {
 	if slices.Contains(e.Reasons, halted) {
 		return Verdict{Class: PolicyRefusal, Source: SourceCode, Rule: "halted", Matched: halted.Name}, true
 	}
-	callerFault := Verdict{Class: InvalidRequest, Source: SourceCode, Rule: "protocol-code"}
 	for _, code := range e.Codes {
-		if slices.Contains(callerCodes, code) && (code != codeTaskNotFound || !e.NamesNoTask) {
-			callerFault.Matched = strconv.Itoa(code)
-			return callerFault, true
+		if class, ok := protocolClass(e, func(known protocolError) bool { return known.code == code }); ok {
+			return Verdict{Class: class, Source: SourceCode, Rule: "protocol-code", Matched: strconv.Itoa(code)}, true
 		}
 	}
 	for _, reason := range e.Reasons {
-		if e.NamesNoTask && reason.Name == "TASK_NOT_FOUND" {
+		// Another domain's reason is about the agent's own call to some service.
+		if reason.Domain != protocolDomain && reason.Domain != "" {
 			continue
 		}
-		// Another domain's reason is about the agent's own call to some service.
-		if (reason.Domain == protocolDomain || reason.Domain == "") && slices.Contains(callerReasons, reason.Name) {
-			callerFault.Matched = reason.Name
-			return callerFault, true
+		if class, ok := protocolClass(e, func(known protocolError) bool { return known.reason == reason.Name }); ok {
+			return Verdict{Class: class, Source: SourceCode, Rule: "protocol-code", Matched: reason.Name}, true
 		}
 	}
-	switch callerFault.Rule, callerFault.Matched = "status", strconv.Itoa(e.Status); {
+	callerFault := Verdict{Class: InvalidRequest, Source: SourceCode, Rule: "status", Matched: strconv.Itoa(e.Status)}
+	switch {
 	case e.Foreign:
 	case e.Status == http.StatusNotImplemented:
 		return callerFault, true

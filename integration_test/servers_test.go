@@ -99,7 +99,7 @@ func TestOtherServersCallsAndFailuresAreRead(t *testing.T) {
 		"a slash in an id": {"GET /tasks/a%2Fb", "", 200, failedTask, "transient"},
 		".NET's list of push configs": {
 			"POST /", `{"jsonrpc":"2.0","id":1,"method":"ListTaskPushNotificationConfig","params":{"taskId":"t"}}`,
-			200, `{"error":{"code":-32003}}`, "invalid-request",
+			200, `{"error":{"code":-32003}}`, "internal",
 		},
 		"a send at message/send":        {"POST /message/send", restSend, 200, `{"task":` + failedTask + `}`, "transient"},
 		"another API's message/send":    {"POST /message/send", `{"message":"hello"}`, 503, `busy`, "HTTP 503 busy"},
