@@ -104,6 +104,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 //
 //	a2a_failure [<matcher>] {
 //		name          <label>
+//		caller        <placeholder>
 //		deadline      <duration>
 //		max_buffer    <size>
 //		max_memory    <size>

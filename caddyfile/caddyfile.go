@@ -25,6 +25,7 @@ func Parse(d *caddyfile.Dispenser) (config.Config, error) {
 func directiveOptions(c *config.Config) []option {
 	return []option{
 		{syntax: "name <label>", set: setString(&c.Name)},
+		{syntax: "caller <placeholder>", set: setString(&c.Caller)},
 		{syntax: "deadline <duration>", set: setDurations(&c.Deadline)},
 		{syntax: "max_buffer <size>", set: setSize(&c.MaxBuffer, "a size from 1KiB to 1GiB")},
 		{syntax: "max_memory <size>", set: setSize(&c.MaxMemory, "a size, such as 256MiB"), checkAtEnd: func() error {

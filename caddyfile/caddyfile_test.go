@@ -74,7 +74,7 @@ func TestEveryOptionHasAJSONEquivalent(t *testing.T) {
 
 func TestAMistakeNamesItsLineAndWhatIsAllowed(t *testing.T) {
 	for _, c := range []struct{ block, line, want string }{
-		{"retries 3", "2", "it takes name, deadline, max_buffer"},
+		{"retries 3", "2", "it takes name, caller, deadline, max_buffer"},
 		{"name", "2", "`name <label>`"},
 		{"name a\nname b", "3", "only once"},
 		{"dry_run yes", "2", "dry_run takes no argument"},
@@ -107,6 +107,9 @@ func TestAMistakeNamesItsLineAndWhatIsAllowed(t *testing.T) {
 		{"card {\nsigned yes\n}", "3", "keep or strip"},
 		{"card {\nsigned strip\nsign k.pem k\n}", "4", "either sign or signed"},
 		{"card {\nkeep_urls\npublic_url https://a.example\n}", "4", "one or the other"},
+		{"caller X-User", "2", "one placeholder"},
+		{"caller user:{http.request.header.X-User}", "2", "one placeholder"},
+		{"caller {env.USER}", "2", "the same for all callers"},
 		{"retry 0", "2", "1 to 100"},
 		{"retry 101 {\nhold 1s\n}", "2", "1 to 100"},
 		{"retry {\nbackoff 2s 1s\n}", "3", "at least its first"},

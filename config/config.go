@@ -10,7 +10,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -20,10 +22,17 @@ import (
 
 const (
 	defaultName      = "default"
+	defaultCaller    = "{http.auth.user.id}"
 	defaultMaxBuffer = 4 << 20
 	defaultMaxMemory = 128 << 20
 	minMaxBuffer     = 1 << 10
 	maxMaxBuffer     = 1 << 30
+)
+
+// Text around a placeholder would give an identity, and the same one, to all callers that have none.
+var (
+	onePlaceholder    = regexp.MustCompile(`^\{[^{}\s]+\}$`)
+	globalPlaceholder = regexp.MustCompile(`^\{(env|file|system|time)\.`)
 )
 
 // HandlerName is the name of the Caddyfile directive, and the value of `handler` in JSON.
@@ -34,6 +43,12 @@ const HandlerName = "a2a_failure"
 type Config struct {
 	// The value of `agent` in logs and metrics. Default: `default`.
 	Name string `json:"name,omitempty"`
+
+	// The placeholder whose value says who the caller is, such as `{http.request.header.X-User}`
+	// behind `forward_auth`. `deduplicate` and `recover` use it to keep callers apart, so it must be
+	// a value that callers cannot forge. A call for which it is empty is told from others by its
+	// credentials. Default: `{http.auth.user.id}`, Caddy's authenticated user.
+	Caller string `json:"caller,omitempty"`
 
 	// The time limit for one send, streamed or not, across all its attempts.
 	// When it expires the proxy stops waiting; the task is not canceled.
@@ -122,6 +137,10 @@ func (c *Config) check(firstRule int) error {
 	switch {
 	case !utf8.ValidString(c.Name):
 		return errors.New("name must be UTF-8 text")
+	case c.Caller != "" && !onePlaceholder.MatchString(c.Caller):
+		return errors.New("caller must be one placeholder, such as {header.X-User}")
+	case globalPlaceholder.MatchString(c.Caller):
+		return fmt.Errorf("caller must be a placeholder of the request, and %s is the same for all callers", c.Caller)
 	case c.Deadline < 0:
 		return errors.New("deadline must be a positive duration, such as 90s")
 	case c.MaxBuffer != 0 && (c.MaxBuffer < minMaxBuffer || c.MaxBuffer > maxMaxBuffer):
@@ -156,6 +175,11 @@ func (c *Config) check(firstRule int) error {
 
 // AgentName returns `name`, or its default.
 func (c *Config) AgentName() string { return cmp.Or(c.Name, defaultName) }
+
+// CallerPlaceholder returns the name of the placeholder in `caller`, or of its default.
+func (c *Config) CallerPlaceholder() string {
+	return strings.Trim(cmp.Or(c.Caller, defaultCaller), "{}")
+}
 
 // JudgesCompletedTasks reports whether there is `hidden_failures`, or a rule for completed tasks.
 func (c *Config) JudgesCompletedTasks() bool {

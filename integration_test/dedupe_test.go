@@ -89,14 +89,14 @@ func TestCopiesOfASendRunOnceOnFiles(t *testing.T) {
 	testCopiesRunOnce(t, []*caddy.Process{startCaddy(t, caddyfile), startCaddy(t, caddyfile)}, agents)
 }
 
-func TestAKeyHoldsAcrossBindingsAndTokensButLetsTheAgentDecideWhoReads(t *testing.T) {
+func TestAKeyHoldsAcrossBindingsButNotForOtherCredentials(t *testing.T) {
 	t.Parallel()
 	d, id := deploy(t, "go-2", "deduplicate"), rand.Text()
 	post := func(path, body string, headers ...string) reply {
 		return do(t, "POST", d.proxy.URL+"/billing"+path, body, append(headers, modernHeaders...)...)
 	}
 	taskID, _ := taskOfAnswer(post("/rpc", keyedSend(id, "ok")))
-	equal(t, "over HTTP+JSON", gjson.Get(post("/rest/message:send", "{"+keyedMessage(id, "ok")+"}", "X-Token", "refreshed").body, "task.id").Str, taskID)
+	equal(t, "over HTTP+JSON", gjson.Get(post("/rest/message:send", "{"+keyedMessage(id, "ok")+"}").body, "task.id").Str, taskID)
 	contains(t, post("/rest/message:stream", "{"+keyedMessage(id, "ok")+"}").body, `data: {"task":{`, taskID)
 	conn, answer := dial(t, d.proxy.Addr, insecure.NewCredentials()), new(a2apb.SendMessageResponse)
 	must(t, conn.Invoke(modernContext(t), sendMessage, keyedProto(t, id, "ok"), answer))

@@ -53,11 +53,19 @@ type grpcMock struct {
 	executions atomic.Int32
 }
 
-func startGRPCMock(t *testing.T) *grpcMock {
+// serveGRPC serves every method with handler, and returns its host:port.
+func serveGRPC(t *testing.T, handler grpc.StreamHandler) string {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	must(t, err)
-	m := &grpcMock{addr: listener.Addr().String()}
-	server := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
+	server := grpc.NewServer(grpc.UnknownServiceHandler(handler))
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(server.Stop)
+	return listener.Addr().String()
+}
+
+func startGRPCMock(t *testing.T) *grpcMock {
+	m := new(grpcMock)
+	m.addr = serveGRPC(t, func(_ any, stream grpc.ServerStream) error {
 		m.executions.Add(1)
 		if err := stream.RecvMsg(new(a2apb.SendMessageRequest)); err != nil {
 			return err
@@ -67,9 +75,7 @@ func startGRPCMock(t *testing.T) *grpcMock {
 			return err
 		}
 		return stream.SendMsg(message)
-	}))
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(server.Stop)
+	})
 	return m
 }
 

@@ -17,6 +17,7 @@ const (
 	redact         option = "redact"
 	deadline       option = "deadline 60s"
 	dryRun         option = "dry_run"
+	identifies     option = "caller {http.request.header.X-User}"
 
 	retry       option = "retry"
 	recovers    option = "recover"
@@ -28,7 +29,7 @@ const (
 
 // A new option joins the crossing by being added to one of these lists.
 var (
-	directiveOptions = options{resume, stall, hiddenFailures, deduplicate, redact, deadline, dryRun}
+	directiveOptions = options{resume, stall, hiddenFailures, deduplicate, redact, deadline, dryRun, identifies}
 	retryOptions     = options{recovers, idempotent, unexplained}
 	allOptions       = slices.Concat(directiveOptions, options{retry}, retryOptions, options{balanced})
 )

@@ -206,3 +206,15 @@ func TestAnEndThatALaterRunMayHaveReplacedIsNotShownWithoutTheStore(t *testing.T
 		}
 	}
 }
+
+func TestALostTaskIsShownToItsSenderWhateverItsToken(t *testing.T) {
+	onEveryBinding(t, "", options{recovers, identifies}, []script{answers}, func(_ *testing.T, c *caller) {
+		c.start()
+		c.agent.tasks[0].id = "forgotten"
+		c.header.Set("X-User", "bob")
+		c.require(c.do(get), "error invalid-request", 1)
+		c.header.Set("X-User", "ann")
+		c.header.Set("Authorization", "Bearer refreshed")
+		c.require(c.do(get), "failed internal", 1)
+	})
+}

@@ -22,6 +22,9 @@ const (
 	V10
 )
 
+// VersionHeader names the header, or the query parameter, in which a caller states its version.
+const VersionHeader = "A2a-Version"
+
 // Operation is what a call asks for. Its value is a metric label.
 type Operation string
 

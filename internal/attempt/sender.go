@@ -97,9 +97,13 @@ func (rq *Request) Sender() ([]byte, error) {
 }
 
 // User returns the user that an outer handler has authenticated, or "".
-func (rq *Request) User() string {
-	user, _ := rq.original.outerProviders.GetString("http.auth.user.id")
-	return user
+func (rq *Request) User() string { return rq.Placeholder("http.auth.user.id") }
+
+// Placeholder returns an isolated request's value for a placeholder, or "". Once an attempt
+// has run, the value shows what later handlers have made of the request.
+func (rq *Request) Placeholder(name string) string {
+	value, _ := rq.original.outerProviders.GetString(name)
+	return value
 }
 
 // ClientCertificate returns the one that an isolated request came with, or nil.

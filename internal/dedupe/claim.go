@@ -63,6 +63,9 @@ func (d *Deduper) Detach() (done func(), ok bool) {
 // Claim returns the right to make a send, or else the claim that an earlier copy holds, which is Unknown if that has lapsed.
 // It takes the place of the claim whose owner is released. After an error nothing may be sent under a key.
 func (d *Deduper) Claim(ctx context.Context, identity Identity, released string) (own *Claim, held task.Claim, err error) {
+	if held, err = d.formerClaim(ctx, identity, released); err != nil || held.Owner != "" {
+		return nil, lapsed(held), err
+	}
 	if identity.route == "" {
 		return d.claimAt(ctx, identity.id, identity, released)
 	}
@@ -97,6 +100,36 @@ func (d *Deduper) Claim(ctx context.Context, identity Identity, released string)
 	}
 }
 
+// formerClaim returns the claim that an earlier copy has left under the send's former id, unless a later copy has taken its place.
+func (d *Deduper) formerClaim(ctx context.Context, identity Identity, released string) (task.Claim, error) {
+	if identity.formerID == identity.id {
+		return task.Claim{}, nil
+	}
+	former, err := d.find(ctx, identity.formerID, identity)
+	if err != nil || former.Owner == "" || former.Owner == released || !identity.hasCredentialsOf(former) {
+		return task.Claim{}, err
+	}
+	current, err := d.find(ctx, identity.id, identity)
+	if err != nil || current.Owner != "" {
+		return task.Claim{}, err
+	}
+	return former, nil
+}
+
+// find returns the claim under an id that holds for the send's path, if there is one.
+func (d *Deduper) find(ctx context.Context, id string, identity Identity) (task.Claim, error) {
+	if identity.route != "" {
+		if apart, err := d.read(ctx, id+identity.route); err != nil || apart.Owner != "" {
+			return apart, err
+		}
+	}
+	first, err := d.read(ctx, id)
+	if identity.isOtherRoute(first) {
+		return task.Claim{}, nil
+	}
+	return first, err
+}
+
 func (d *Deduper) read(ctx context.Context, id string) (task.Claim, error) {
 	return d.Ledger.UpdateClaim(ctx, id, storeLimit, 0, func(claim task.Claim) task.Claim { return claim })
 }
@@ -104,6 +137,9 @@ func (d *Deduper) read(ctx context.Context, id string) (task.Claim, error) {
 func (d *Deduper) claimAt(ctx context.Context, id string, identity Identity, released string) (*Claim, task.Claim, error) {
 	own := &Claim{deduper: d, id: id, ctx: context.WithoutCancel(ctx), owner: rand.Text()}
 	own.want = task.Claim{Owner: own.owner, Message: identity.message, Route: identity.route, State: task.Pending, Due: time.Now().Add(lease).UTC()}
+	if identity.isAnonymous {
+		own.want.Credentials = identity.credentials
+	}
 	var hasTried bool
 	held, err := d.Ledger.UpdateClaim(own.ctx, id, storeLimit, lease+d.Window, func(stored task.Claim) task.Claim {
 		if stored.Owner != "" && stored.Owner != released {
@@ -156,6 +192,15 @@ func (c *Claim) NamedTask(ctx context.Context, taskID, upstream string, hasFaile
 	c.settle(ctx, func(want *task.Claim) {
 		want.State, want.TaskID, want.Upstream, want.HasFailed = task.NamedTask, taskID, upstream, want.HasFailed || hasFailed
 	})
+}
+
+// AllowWithCookies takes the digest of the sender's credentials with the cookies that its answer has set. Call it before the claim is settled.
+func (c *Claim) AllowWithCookies(credentials string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.want.Credentials != "" {
+		c.want.WithCookies = credentials
+	}
 }
 
 // Replied keeps the messages that answered the send, for repeats with these credentials.

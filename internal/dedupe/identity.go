@@ -25,11 +25,30 @@ type Identity struct {
 	IsKeyed bool
 	// id names the claim. message and route are for [task.Claim].
 	id, message, route string
+	// formerID is what id was before the sender had an identity, or before per-attempt headers were left out of its credentials.
+	formerID string
+	// credentials is the digest of a keyed sender's. isAnonymous says that nothing else tells that sender from others.
+	credentials string
+	isAnonymous bool
+}
+
+// Sender is who has sent a key.
+type Sender struct {
+	// Identity is the value of the caller option, and User is Caddy's authenticated user. Either may be empty.
+	Identity, User string
+	// Credentials is a digest that does not depend on the binding.
+	Credentials string
 }
 
 // Keyed returns the identity of a send that has a key. ok is false if that is malformed.
-func Keyed(call *a2a.Call, user string) (identity Identity, ok bool) {
-	identity = Identity{IsKeyed: true, id: task.Digest(fmt.Sprintf("key %q %q %q", call.Tenant, user, call.Key)), message: task.Digest(call.MessageID)}
+func Keyed(call *a2a.Call, sender Sender) (identity Identity, ok bool) {
+	idOf := func(caller string) string {
+		return task.Digest(fmt.Sprintf("key %q %q %q", call.Tenant, caller, call.Key))
+	}
+	identity = Identity{
+		IsKeyed: true, id: idOf(sender.Identity), formerID: idOf(sender.User), message: task.Digest(call.MessageID),
+		credentials: sender.Credentials, isAnonymous: sender.Identity == "",
+	}
 	if call.TenantPath != "" && call.Tenant == "" {
 		identity.route = task.Digest(call.TenantPath)
 	}
@@ -39,10 +58,20 @@ func Keyed(call *a2a.Call, user string) (identity Identity, ok bool) {
 // CanIdentify reports whether a send that has no key can be told from others.
 func CanIdentify(call *a2a.Call) bool { return len(call.MessageID) >= minMessageID && !call.Ambiguous }
 
-// Unkeyed returns the identity of such a send, from where it was sent, the digest of its credentials, and its message as JSON.
-func Unkeyed(address, credentials, message string) (Identity, error) {
+// Unkeyed returns the identity of such a send, from where it was sent, the digests of its credentials, and its message as JSON.
+func Unkeyed(address, credentials, formerCredentials, message string) (Identity, error) {
 	sum, err := canonicalDigest(message)
-	return Identity{id: task.Digest(fmt.Sprintf("message %q %s %x", address, credentials, sum))}, err
+	idOf := func(credentials string) string {
+		return task.Digest(fmt.Sprintf("message %q %s %x", address, credentials, sum))
+	}
+	return Identity{id: idOf(credentials), formerID: idOf(formerCredentials)}, err
+}
+
+// IsOthers reports whether a claim on the same key may be another caller's.
+func (i Identity) IsOthers(claim task.Claim) bool { return i.isAnonymous && !i.hasCredentialsOf(claim) }
+
+func (i Identity) hasCredentialsOf(claim task.Claim) bool {
+	return claim.Credentials == "" || i.credentials == claim.Credentials || i.credentials == claim.WithCookies
 }
 
 // Conflicts reports whether a claim is that of another message with the same key.

@@ -25,16 +25,19 @@ type Loss struct {
 	SureAfter  time.Time
 }
 
-// LossFor reports false unless a caller with these credentials has sent the task, and no end of it has been shown.
+// LossFor takes the digests that stand for a caller, the current form first. It reports false unless that caller has sent the task, and no end of it has been shown.
 // The agent cannot say who may read a task that it has lost, so no one else learns that there was one.
-func (t *Task) LossFor(ctx context.Context, credentials string) (loss Loss, ok bool) {
+func (t *Task) LossFor(ctx context.Context, credentials []string) (loss Loss, ok bool) {
 	r := &t.record
-	loss = Loss{LostTo: task.Digest(r.PublicID + " " + credentials), ContextID: cmp.Or(r.CurrentContext, r.PublicContext)}
-	if loss.IsRecorded = r.LostTo == loss.LostTo; loss.IsRecorded || t.lookupErr != nil || r.Ending != "" {
+	digestOf := func(credentials string) string { return task.Digest(r.PublicID + " " + credentials) }
+	loss = Loss{LostTo: digestOf(credentials[0]), ContextID: cmp.Or(r.CurrentContext, r.PublicContext)}
+	loss.IsRecorded = slices.ContainsFunc(credentials, func(one string) bool { return r.LostTo == digestOf(one) })
+	if loss.IsRecorded || t.lookupErr != nil || r.Ending != "" {
 		return loss, loss.IsRecorded
 	}
 	saved, _ := t.Ledger.Saved(ctx, r.PublicID) // Without it, the agent's own answer stands.
-	if saved == nil || !slices.Contains(saved.Credentials[:], credentials) || !t.Group.isSameDirective(saved.Route, t.Route) {
+	isSenders := func(one string) bool { return slices.Contains(saved.Credentials[:], one) }
+	if saved == nil || !slices.ContainsFunc(credentials, isSenders) || !t.Group.isSameDirective(saved.Route, t.Route) {
 		return loss, false
 	}
 	if loss.ContextID, loss.SureAfter = cmp.Or(loss.ContextID, saved.ContextID), saved.Saved.Add(storeLag); r.Run > 0 {

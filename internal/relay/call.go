@@ -26,6 +26,8 @@ type call struct {
 	// a2a has no Operation until the request has proved to be A2A.
 	a2a    a2a.Call
 	record observe.Call
+	// identity says who the caller is. It is empty if that is unknown, or if no option asks.
+	identity string
 
 	// request's lock is shared with the timers. It guards all that follows, and the current run.
 	request   attempt.Request
@@ -316,7 +318,7 @@ func (c *call) recordTask() {
 func (c *call) client() *upstream.Client {
 	rl := c.relay
 	client := &upstream.Client{
-		Request: &c.request, Call: c.a2a, MaxMemory: rl.memory.Limit, IsBalanced: c.router != nil, OnGet: c.record.OwnGet,
+		Request: &c.request, Call: c.a2a, Identity: c.identity, MaxMemory: rl.memory.Limit, IsBalanced: c.router != nil, OnGet: c.record.OwnGet,
 		NewResponse: func(call *a2a.Call) a2a.Response { return rl.newResponse(call, 0, nil) },
 	}
 	if c.through != nil {

@@ -53,7 +53,9 @@ func identify(c *call) (identity dedupe.Identity, refusal func(*call) a2a.Event,
 		if c.request.Body.Keeping() != attempt.Whole || !c.request.Isolated() || call.Ambiguous && call.Key == "" {
 			return identity, notHeld, false
 		}
-		if identity, ok = dedupe.Keyed(call, c.request.User()); !ok || call.Ambiguous {
+		sender := dedupe.Sender{Identity: c.identity, User: c.request.User(), Credentials: c.client().CredentialsOnAnyBinding()}
+		identity, ok = dedupe.Keyed(call, sender)
+		if !ok || call.Ambiguous {
 			return identity, malformedKey, false
 		}
 		return identity, nil, true
@@ -69,7 +71,8 @@ func identify(c *call) (identity dedupe.Identity, refusal func(*call) a2a.Event,
 	defer limits.Memory.Release()
 	message, err := call.Dialect.MessageJSON(call, request.Body, request.Header, limits)
 	if err == nil {
-		identity, err = dedupe.Unkeyed(c.request.Address(), c.client().Credentials(), message)
+		client := c.client()
+		identity, err = dedupe.Unkeyed(c.request.Address(), client.Credentials(), client.FormerCredentials(), message)
 	}
 	return identity, nil, err == nil
 }

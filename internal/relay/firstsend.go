@@ -92,6 +92,9 @@ func (f *firstSend) name(run *run, event *a2a.Event, taskID string, hasFailed bo
 	c, upstream := f.call, run.location().Upstream
 	record := func() { f.claim.NamedTask(c.ctx, taskID, upstream, hasFailed) }
 	f.taskID = taskID
+	if f.isKeyed && len(run.setCookies) > 0 {
+		f.claim.AllowWithCookies(c.client().CredentialsOnAnyBinding(run.setCookies...)) // A client with a cookie jar sends them with its repeat.
+	}
 	if event.Kind == frame.Filler && len(event.Failures) == 0 {
 		f.markSettled()
 		go record() // This may be a timer's call, which must not let go of the lock.

@@ -95,6 +95,9 @@ func (c *call) open(w http.ResponseWriter, r *http.Request, detected a2a.Call) b
 			rl.observer.WarnOnce("retry and resume are off: this version of Caddy keeps a request's routing state in a way that cannot be reset")
 		}
 	}
+	if (mayRecover || rl.deduper != nil) && c.request.Isolated() {
+		c.identity = c.request.Placeholder(rl.callerPlaceholder) // Later handlers may change what it reads.
+	}
 	if mayRetry {
 		c.retrier = newRetrier(c)
 	}

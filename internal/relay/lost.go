@@ -18,10 +18,14 @@ const lossChecks = 3
 
 var lostTask = a2a.Patch{State: a2a.Failed, Failure: a2a.Failure{Verdict: recovery.TaskLost, Text: "The agent no longer has the task, and what became of it is unknown."}}
 
+func digestsOf(client *upstream.Client) []string {
+	return []string{client.Credentials(), client.FormerCredentials()}
+}
+
 // mayBeLost reports whether the agent's "not found" need not be this caller's answer. It needs the request's lock, and lets go of it.
 func (n *namedTask) mayBeLost() (ok bool) {
 	c := n.call
-	credentials := c.client().Credentials()
+	credentials := digestsOf(c.client())
 	c.unlocked(func() { _, ok = n.task.LossFor(c.ctx, credentials) })
 	return ok
 }
@@ -32,7 +36,7 @@ func (n *namedTask) orLost(ctx context.Context, run upstream.Run, answer *upstre
 		return answer
 	}
 	client := n.call.client()
-	loss, ok := n.task.LossFor(ctx, client.Credentials())
+	loss, ok := n.task.LossFor(ctx, digestsOf(client))
 	if !ok {
 		return answer
 	}
@@ -46,7 +50,7 @@ func (n *namedTask) orLost(ctx context.Context, run upstream.Run, answer *upstre
 		if n.task.Refresh(ctx); !answer.IsNotFound() || n.task.Record().CurrentID != run.TaskID {
 			return answer
 		}
-		if loss, ok = n.task.LossFor(ctx, client.Credentials()); !ok {
+		if loss, ok = n.task.LossFor(ctx, digestsOf(client)); !ok {
 			return answer
 		}
 	}

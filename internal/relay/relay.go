@@ -36,6 +36,8 @@ type Relay struct {
 	observer   *observe.Observer
 	memory     *memory.Pool
 	deadline   time.Duration
+	// callerPlaceholder names the placeholder whose value is a caller's identity.
+	callerPlaceholder string
 	// patience is zero if streams are not resumed.
 	patience time.Duration
 	resuming resume.Options
@@ -104,7 +106,8 @@ func New(c *config.Config, around Surroundings) (*Relay, error) {
 	observer := around.Observer
 	rl := &Relay{
 		observer: observer, maxBuffer: c.BufferLimit(), dryRun: c.DryRun, webhook: c.Webhook, patience: c.ResumePatience(),
-		memory: &memory.Pool{Used: &around.Lasting.heldBytes, Limit: c.MemoryLimit(), Gauge: observer.HeldBytes()},
+		callerPlaceholder: c.CallerPlaceholder(),
+		memory:            &memory.Pool{Used: &around.Lasting.heldBytes, Limit: c.MemoryLimit(), Gauge: observer.HeldBytes()},
 	}
 	rl.resuming = resume.Options{MaxTask: rl.maxBuffer, Memory: rl.memory}
 	rl.cards = &cardpatch.Handler{MaxBuffer: rl.maxBuffer, Memory: rl.memory, DryRun: c.DryRun, Warn: observer.WarnOnce}

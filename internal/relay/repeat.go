@@ -52,6 +52,9 @@ func (r *repeat) admit() (isAnswered bool, err error) {
 			return false, nil // A broken store fails no call that has not asked for its promise.
 		case err != nil:
 			return r.fail(observe.RepeatStoreFault, classify.Transient, 0, http.StatusServiceUnavailable, "Whether the message has been sent before could not be checked. Nothing was run.")
+		case r.identity.IsOthers(held):
+			c.relay.observer.KeyOfOtherCaller()
+			return r.fail(observe.RepeatOtherCaller, classify.InvalidRequest, a2a.InvalidParams, http.StatusBadRequest, "The idempotency key has been used with other credentials. Nothing was run.")
 		case r.identity.Conflicts(held):
 			return r.fail(observe.RepeatConflict, classify.InvalidRequest, a2a.InvalidParams, http.StatusBadRequest, "The idempotency key has been used with another messageId.")
 		case held.State == task.Pending:

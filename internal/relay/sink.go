@@ -22,7 +22,7 @@ func (r *run) Begin(status int, header http.Header) {
 	if c.recovery != nil {
 		response.PublicID, response.PublicContext = c.recovery.publicID, c.recovery.publicContext
 	}
-	if r.own == nil && (c.relay.patience != 0 || c.retrier != nil) {
+	if r.own == nil && (c.relay.patience != 0 || c.retrier != nil || c.claim != nil) {
 		r.setCookies = header["Set-Cookie"]
 	}
 	c.intake.closeIfUnfinished(r.attempt.Header)

@@ -10,9 +10,13 @@ type Claim struct {
 	// Owner identifies the call that made the send.
 	Owner string `json:"owner"`
 	// Message is the digest of a keyed send's messageId, and Route that of a path which may name its tenant.
-	Message string     `json:"message,omitempty"`
-	Route   string     `json:"route,omitempty"`
-	State   ClaimState `json:"state"`
+	Message string `json:"message,omitempty"`
+	Route   string `json:"route,omitempty"`
+	// Credentials is a digest of those of a keyed sender that has no identity, and WithCookies is the same
+	// with the cookies that its answer set. A claim that has no Credentials is for everyone who can name it.
+	Credentials string     `json:"credentials,omitempty"`
+	WithCookies string     `json:"with_cookies,omitempty"`
+	State       ClaimState `json:"state"`
 	// Due is when a pending claim lapses. Its owner keeps putting that off.
 	Due time.Time `json:"due,omitzero"`
 	// TaskID is the id that the caller was given, and Upstream took its run.

@@ -34,6 +34,8 @@ type Client struct {
 	// Request is the caller's, and isolated. Call is what it asks for.
 	Request *attempt.Request
 	Call    a2a.Call
+	// Identity says who the caller is, or is empty if only its credentials can tell.
+	Identity string
 	// NewResponse returns the settings that an answer is read with.
 	NewResponse func(call *a2a.Call) a2a.Response
 	// MaxMemory is the most that an answer could ever be granted.

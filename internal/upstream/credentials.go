@@ -9,8 +9,34 @@ import (
 	"strings"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 )
+
+// This file tells one caller from another: by its identity if it has one, and otherwise by all that may be a credential.
+
+// Credentials returns a digest that is the same for all of one caller's calls to one path and tenant, over one binding.
+// The calls may carry the cookies in setCookies, which are Set-Cookie lines.
+func (c *Client) Credentials(setCookies ...string) string {
+	credentials := c.credentials(setCookies)
+	if c.Identity == "" {
+		return credentials.digest(isAnonymous)
+	}
+	get := credentials.asGet()
+	return task.Digest(fmt.Sprintf("identity %q %q %q %q", c.Identity, get.URL.EscapedPath(), get.URL.Query()["tenant"], get.Body))
+}
+
+// FormerCredentials returns the digest that stands for the caller in items which were stored with
+// no identity, and before headers were recognised by their kind. Such items keep their meaning until they expire.
+func (c *Client) FormerCredentials() string { return c.credentials(nil).digest(isListedAsAnonymous) }
+
+// CredentialsOnAnyBinding is Credentials without the identity, and without all that a binding puts in the path or the body.
+func (c *Client) CredentialsOnAnyBinding(setCookies ...string) string {
+	credentials := c.credentials(setCookies)
+	query := credentials.target.Query()
+	maps.DeleteFunc(query, func(name string, _ []string) bool { return strings.EqualFold(name, a2a.VersionHeader) })
+	return task.Digest(fmt.Sprintf("%q %q %q%s", credentials.user, credentials.certificate, query.Encode(), credentials.headerText(isAnonymous)))
+}
 
 // credentials are all that may tell one caller from another.
 type credentials struct {
@@ -22,41 +48,33 @@ type credentials struct {
 	header      http.Header
 }
 
-func (c *Client) credentials() credentials {
-	return credentials{c.Request.User(), c.Request.ClientCertificate(), c.Call, c.Request.URL(), c.Request.Header()}
-}
-
-// Credentials returns a digest of all that may tell the caller from another.
-func (c *Client) Credentials() string { return c.credentials().digest() }
-
-// anonymousHeaders are about transport, tracing or negotiation. Any other header may identify a caller.
-var anonymousHeaders = []string{
-	"Connection", "Content-Digest", "Content-Encoding", "Content-Length", "Expect", "Forwarded", "Grpc-Encoding", "Grpc-Timeout",
-	"Idempotency-Key", "Incremental", "Keep-Alive", "Priority", "Te", "Trailer", "Transfer-Encoding", "Via",
-	"X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Port", "X-Forwarded-Proto", "X-Real-Ip",
-
-	"B3", "Baggage", "Cf-Ray", "Grpc-Trace-Bin", "Sentry-Trace", "Traceparent", "Tracestate", "Uber-Trace-Id", "X-Amzn-Trace-Id",
-	"X-B3-Flags", "X-B3-Parentspanid", "X-B3-Sampled", "X-B3-Spanid", "X-B3-Traceid", "X-Cloud-Trace-Context", "X-Correlation-Id", "X-Request-Id",
-
-	"A2a-Extensions", "A2a-Version", "Accept", "Accept-Encoding", "Accept-Language", "Cache-Control", "Content-Type", "Grpc-Accept-Encoding",
-	"If-Modified-Since", "If-None-Match", "Last-Event-Id", "Pragma", "Sec-Fetch-Dest", "Sec-Fetch-Mode", "Sec-Fetch-Site", "User-Agent", "X-A2a-Extensions",
-}
-
-func (c credentials) headerNames() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.header)), func(name string) bool { return slices.Contains(anonymousHeaders, name) })
-}
-
-func (c credentials) hasHeaders() bool { return len(c.headerNames()) > 0 }
-
-// digest is the same for all of one caller's calls over one binding.
-func (c credentials) digest() string {
-	// A get has the mount, the tenant and the query in one form, whatever the call was.
-	c.call.RequestID = ""
-	get := c.call.Dialect.Get(&c.call, c.target, "task", 0)
-	var all strings.Builder
-	fmt.Fprintf(&all, "%q %q %q %q", c.user, c.certificate, get.URL.RequestURI(), get.Body)
-	for _, name := range c.headerNames() {
-		fmt.Fprintf(&all, " %q %q", name, c.header[name])
+func (c *Client) credentials(setCookies []string) credentials {
+	header := c.Request.Header()
+	if len(setCookies) > 0 {
+		header = header.Clone()
+		httpmsg.AddCookies(header, setCookies)
 	}
-	return task.Digest(all.String())
+	return credentials{c.Request.User(), c.Request.ClientCertificate(), c.Call, c.Request.URL(), header}
+}
+
+// asGet returns a get by the same caller, which has the mount, the tenant and the query in one form whatever the call was.
+func (c credentials) asGet() a2a.OwnRequest {
+	c.call.RequestID = ""
+	return c.call.Dialect.Get(&c.call, c.target, "task", 0)
+}
+
+func (c credentials) headerText(isLeftOut func(name string) bool) string {
+	var text strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(c.header)) {
+		if !isLeftOut(name) {
+			fmt.Fprintf(&text, " %q %q", name, c.header[name])
+		}
+	}
+	return text.String()
+}
+
+// digest is stored, so the text that it covers must keep its form.
+func (c credentials) digest(isLeftOut func(name string) bool) string {
+	get := c.asGet()
+	return task.Digest(fmt.Sprintf("%q %q %q %q%s", c.user, c.certificate, get.URL.RequestURI(), get.Body, c.headerText(isLeftOut)))
 }

@@ -30,11 +30,9 @@ func (c *Client) Save(run Run) (task.Send, error) {
 	sender, err := c.Request.Sender()
 	header := request.Header.Clone()
 	httpmsg.AddCookies(header, run.SetCookies)
-	withCookies := c.credentials()
-	withCookies.header = header
 	return task.Send{
 		Method: request.Method, Host: request.Host, URL: request.URL.RequestURI(), Header: header, Body: request.Body,
-		Sender: sender, Upstream: run.Upstream, MessageID: a2a.Storable(c.Call.MessageID), Credentials: [2]string{c.Credentials(), withCookies.digest()},
+		Sender: sender, Upstream: run.Upstream, MessageID: a2a.Storable(c.Call.MessageID), Credentials: [2]string{c.Credentials(), c.Credentials(run.SetCookies...)},
 	}, err
 }
 
@@ -73,10 +71,10 @@ func (c *Client) Load(saved *task.Send) (*Resend, error) {
 	}
 	// Format 1 has no sender. A reader can stand in for it only if it is the same caller.
 	sent := credentials{call: call, target: *target, header: saved.Header}
-	if sent.hasHeaders() {
+	if sent.headerText(isAnonymous) != "" {
 		sent.user = c.Request.User() // The same headers give the same user.
 	}
-	if sent.digest() != c.Credentials() {
+	if sent.digest(isAnonymous) != c.credentials(nil).digest(isAnonymous) {
 		return nil, errOtherCaller
 	}
 	resend.sender, err = c.Request.Sender()

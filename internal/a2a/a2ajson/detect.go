@@ -136,12 +136,12 @@ func detectTaskRoute(call *a2a.Call, httpMethod, prefix, last string) string {
 }
 
 func statedVersion(r *http.Request) string {
-	if version := r.Header.Get("A2a-Version"); version != "" || r.URL.RawQuery == "" {
+	if version := r.Header.Get(a2a.VersionHeader); version != "" || r.URL.RawQuery == "" {
 		return version
 	}
 	query, _ := url.ParseQuery(r.URL.RawQuery) // It returns the pairs that it could read.
 	for name, values := range query {
-		if strings.EqualFold(name, "A2A-Version") {
+		if strings.EqualFold(name, a2a.VersionHeader) {
 			return values[0]
 		}
 	}
