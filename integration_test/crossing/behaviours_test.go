@@ -133,6 +133,11 @@ var behaviours = []*behaviour{
 		promise: func(c crossing) promise { return c.failsOnce("transient", c.has(idempotent) && !c.streams()) },
 	},
 	{
+		name:    "gives its cause early",
+		scripts: []script{{{at: time.Second, state: working, metadata: `{"adk_error_message":"` + rateLimit + `"}`}, hitsLimit}, answers},
+		promise: func(c crossing) promise { return c.failsOnce("transient", true) },
+	},
+	{
 		name: "fails past max_buffer", scripts: []script{{answersAtSize[0], hitsLimit}, answers},
 		promise: func(c crossing) promise {
 			switch {

@@ -51,7 +51,7 @@ type Dialect interface {
 	// PatchList returns a whole list with a patch on each completed task for which patchFor has one, or nil if it has none.
 	PatchList(response *Response, message []byte, patchFor func(task *Content) *Patch) ([]byte, error)
 	// Redact takes the words of its failures out of a whole event, and gives each failed status its class.
-	// A server-sent event that has none loses only a cause that it gives ahead of time.
+	// A task or an event that has not failed loses only a cause that it gives ahead of time.
 	Redact(response *Response, event *Event, redactions Redactions) error
 	// MayHideFailure reports whether some bytes that could not be read may be, or be part of, a failure.
 	// wasHealthy is the isHealthy of the bytes before them in their message.

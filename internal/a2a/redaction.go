@@ -6,6 +6,9 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 )
 
+// EarlyCausePrefix begins the metadata keys in which ADK gives a failure's cause before the failed status.
+const EarlyCausePrefix = "adk_error_"
+
 // Redaction is what is to become of one failure's words.
 type Redaction struct {
 	Failure Failure

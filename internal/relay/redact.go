@@ -25,6 +25,13 @@ func redactWhole(redactor *redact.Redactor, response *a2a.Response, event *a2a.E
 	return response.Call.Dialect.Redact(response, event, redactions) == nil
 }
 
+// dropEarlyCause is redactWhole for an event that has no failure.
+func dropEarlyCause(response *a2a.Response, event *a2a.Event) {
+	if event.Kind == frame.Whole && event.Problem == nil && len(event.Bytes) > 0 {
+		_ = response.Call.Dialect.Redact(response, event, nil) // Only a failure can make it fail.
+	}
+}
+
 // signs is what the earlier parts of a message have shown: a problem, and since then a healthy state.
 type signs struct{ isUnread, isHealthy bool }
 
@@ -70,9 +77,8 @@ func (r *run) redact(event *a2a.Event) (isKept bool) {
 	}
 	switch {
 	case !before.isWithheld && !r.isSealed() && !mayLeak:
-		if r.flow.hasBegun = event.Kind == frame.Part; event.Kind == frame.Whole && r.response.Format == frame.Events {
-			_ = c.a2a.Dialect.Redact(&r.response, event, nil) // Only a failure can make it fail.
-		}
+		r.flow.hasBegun = event.Kind == frame.Part
+		dropEarlyCause(&r.response, event)
 		return true
 	case before.hasBegun:
 		r.state, r.mustAbort = discarding, true

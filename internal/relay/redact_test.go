@@ -51,6 +51,18 @@ func TestRedactFailsClosed(t *testing.T) {
 			name: "on the event before", want: "submitted|a=Half|failed transient",
 			runs: list(opened(writes(artifactOf("a", "Half"), `,"metadata":{"adk_error_message":"`+secret+`"}`), update("FAILED", why))),
 		},
+		{
+			name: "on an event in snake case", want: "failed transient",
+			runs: list(opened(sse(`{"status_update":{"task_id":"t",`+status("WORKING", "")+`,"metadata":{"adk_error_message":"`+secret+`"}}}`), update("FAILED", why))),
+		},
+		{
+			name: "on an earlier message's part", path: get, want: "failed transient",
+			runs: answers(taskOf("t", "FAILED", why, history(`{"role":"ROLE_AGENT","parts":[{"text":"Hm","metadata":{"adk_error_message":"`+secret+`"}}]}`))),
+		},
+		{
+			name: "on an artifact, after a cut", config: resumes, runs: list(thenCut(opened())), want: "submitted|a=Half|working|a+ last|completed",
+			gets: list(shows("WORKING", "", artifacts(`{"artifactId":"a","parts":[{"text":"Half"}],"metadata":{"adk_error_message":"`+secret+`"}}`)), shows("COMPLETED", "", artifacts(artifactOf("a", "Half")))),
+		},
 		{name: "in the history alone", path: get, runs: answers(taskOf("t", "FAILED", "", history(asked, agno))), want: "failed transient"},
 		{name: "a copy in two parts", path: get, runs: copied(`{"text":"Overloaded: "},{"text":"` + secret + `"}`), want: "failed transient"},
 		{name: "a copy of a data part", path: get, runs: copied(`{"data":{"error":"Overloaded: ` + secret + `"}}`), want: "failed transient"},

@@ -43,7 +43,11 @@ func (v revealer) revealInAnswer(ctx context.Context, run upstream.Run, answer *
 	if v.call.relay.hidden != nil {
 		v.revealHidden(answer)
 	}
-	if redactor := v.call.relay.redactor; redactor != nil && answer.Task.State == a2a.Failed {
+	switch redactor := v.call.relay.redactor; {
+	case redactor == nil:
+	case answer.Task.State != a2a.Failed:
+		answer.DropEarlyCause()
+	default:
 		if answer.Failed == nil { // Its status has a shape that could not be classified.
 			answer.Failed = new(answer.Response.Classify(classify.Evidence{}))
 		}

@@ -149,7 +149,11 @@ func (b *pushedBody) nextEvent() *a2a.Event {
 	for i := range event.Failures {
 		b.record.Failure(&event.Failures[i])
 	}
-	if b.redactor != nil && b.signs.mayLeak(&b.response, event) && !redactWhole(b.redactor, &b.response, event, "") {
+	switch {
+	case b.redactor == nil:
+	case !b.signs.mayLeak(&b.response, event):
+		dropEarlyCause(&b.response, event)
+	case !redactWhole(b.redactor, &b.response, event, ""):
 		b.err = errUnredacted
 		return nil
 	}

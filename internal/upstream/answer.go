@@ -101,6 +101,15 @@ func (a *Answer) Redact(redaction *a2a.Redaction) {
 	}
 }
 
+// DropEarlyCause is Redact for a task that has not failed.
+func (a *Answer) DropEarlyCause() {
+	event := a2a.Event{Piece: frame.Piece{Bytes: a.Body}}
+	a.Problem = a.Response.Call.Dialect.Redact(a.Response, &event, nil)
+	if a.Problem == nil && event.Changed {
+		a.Problem = a.replace(event.Bytes)
+	}
+}
+
 func (a *Answer) replace(body []byte) error {
 	task, err := a.Response.Call.Dialect.ReadContent(a.Response, body)
 	if err == nil {

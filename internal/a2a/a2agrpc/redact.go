@@ -37,6 +37,16 @@ func (Dialect) Redact(response *a2a.Response, event *a2a.Event, redactions a2a.R
 	if err != nil {
 		return err
 	}
+	if bytes.Contains(message, []byte(a2a.EarlyCausePrefix)) {
+		if changed := withoutEarlyCause(response.Call)(message); changed != nil {
+			message = changed
+			event.Bytes = frame.GRPCFrame(message)
+			event.Changed = true
+		}
+	}
+	if len(event.Failures) == 0 {
+		return nil
+	}
 	redact := func(isTask bool) func(protoedit.Message) protoedit.Message {
 		return func(encoded protoedit.Message) protoedit.Message {
 			if p, _ := parseParent(encoded, isTask); p.state == a2a.Failed { // The decoder has reported a malformed one.

@@ -81,23 +81,32 @@ func inResponse(call *a2a.Call, toID, toContext change) change {
 	}
 	own, message := all(in(parentID, toID), in(parentContextID, toContext)), all(in(messageTaskID, toID), in(messageContextID, toContext))
 	statusEvent := all(own, in(parentStatus, in(statusMessageField, message)))
-	task := all(statusEvent, in(taskHistory, message))
+	if call.Operation != a2a.ReadPushConfig && call.Operation != a2a.ChangePushConfig {
+		return inPayload(call, payloadChanges{task: all(statusEvent, in(taskHistory, message)), message: message, statusEvent: statusEvent, artifactEvent: own})
+	}
+	config := in(configTaskID, toID)
+	if call.Version != a2a.V10 {
+		config = inConfigName(toID)
+	}
+	if listsConfigs(call) {
+		return in(listedConfigs, config)
+	}
+	return config
+}
+
+// payloadChanges has a change for each thing that a response may carry.
+type payloadChanges struct{ task, message, statusEvent, artifactEvent change }
+
+// inPayload returns the change to a response's message that makes the right one of changes to whatever it carries.
+func inPayload(call *a2a.Call, changes payloadChanges) change {
 	switch call.Operation {
 	case a2a.Get, a2a.Cancel:
-		return task
+		return changes.task
 	case a2a.List:
-		return in(responseTask, task)
+		return in(responseTask, changes.task)
 	case a2a.Send, a2a.Stream, a2a.Subscribe:
-		return all(in(responseTask, task), in(responseMessage, message), in(responseStatusUpdate, statusEvent), in(responseArtifactUpdate, own))
-	case a2a.ReadPushConfig, a2a.ChangePushConfig:
-		config := in(configTaskID, toID)
-		if call.Version != a2a.V10 {
-			config = inConfigName(toID)
-		}
-		if listsConfigs(call) {
-			return in(listedConfigs, config)
-		}
-		return config
+		return all(in(responseTask, changes.task), in(responseMessage, changes.message),
+			in(responseStatusUpdate, changes.statusEvent), in(responseArtifactUpdate, changes.artifactEvent))
 	default:
 		return all()
 	}

@@ -1,7 +1,6 @@
 package a2ajson
 
 import (
-	"bytes"
 	"cmp"
 	"regexp"
 	"slices"
@@ -18,8 +17,10 @@ import (
 
 // Redact implements [a2a.Dialect].
 func (b Binding) Redact(response *a2a.Response, event *a2a.Event, redactions a2a.Redactions) error {
-	if len(event.Failures) == 0 {
+	if event.Error() == nil {
 		dropEarlyCause(response, event)
+	}
+	if len(event.Failures) == 0 {
 		return nil
 	}
 	data := dataOf(response, event.Bytes)
@@ -39,31 +40,6 @@ func (b Binding) Redact(response *a2a.Response, event *a2a.Event, redactions a2a
 	}
 	event.Bytes, event.Changed = withData(response, event.Bytes, body), true
 	return nil
-}
-
-// earlyCause begins the members in which ADK gives a failure's cause on the event before the failed status.
-const earlyCause = "adk_error_"
-
-func hasEarlyCause(event []byte) bool { return bytes.Contains(event, []byte(`"`+earlyCause)) }
-
-func dropEarlyCause(response *a2a.Response, event *a2a.Event) {
-	if !hasEarlyCause(event.Bytes) || event.Problem != nil {
-		return
-	}
-	data := dataOf(response, event.Bytes)
-	if jsonscan.Check(data) != nil {
-		return
-	}
-	body := string(data)
-	update := jsonscan.Parse(body, 0)
-	for _, wrapper := range []string{"result", "artifactUpdate", "statusUpdate"} {
-		if inner := update.Member(wrapper); inner.IsObject() {
-			update = inner
-		}
-	}
-	if edits := update.Member("metadata").Remove(func(name string, _ jsonscan.Value) bool { return strings.HasPrefix(name, earlyCause) }); len(edits) > 0 {
-		event.Bytes, event.Changed = withData(response, event.Bytes, jsonscan.Apply(body, edits)), true
-	}
 }
 
 // redactPage is for an error that is not A2A's. Markup is never kept, since it hides stack frames from the patterns.
@@ -126,13 +102,21 @@ func (b Binding) taskEdits(call *a2a.Call, root jsonscan.Value, redactions a2a.R
 			}
 		}
 		for _, parent := range parents {
-			if state, _ := readState([]byte(parent.Member("status").Member("state").Raw)); state == a2a.Failed {
+			if isFailed(parent) {
 				edits = append(edits, redactParent(call, parent, redactions.For(cmp.Or(parent.Member("taskId", "task_id").Str, parent.Member("id").Str)))...)
 			}
 		}
 	}
 	return edits
 }
+
+func isFailed(parent jsonscan.Value) bool {
+	state, _ := readState([]byte(parent.Member("status").Member("state").Raw))
+	return state == a2a.Failed
+}
+
+// plainName makes one of the ways in which a member's name may be written.
+func plainName(name string) string { return strings.ReplaceAll(strings.ToLower(name), "_", "") }
 
 func redactParent(call *a2a.Call, parent jsonscan.Value, r *a2a.Redaction) (edits []jsonscan.Edit) {
 	message := evidence.StatusMessage(parent.Member("status"))
@@ -191,7 +175,7 @@ func redactMessage(message jsonscan.Value, r *a2a.Redaction) string {
 	var kept []string
 	for name, value := range message.Members {
 		raw := ""
-		switch lower := strings.ReplaceAll(strings.ToLower(name), "_", ""); {
+		switch lower := plainName(name); {
 		case slices.Contains(plainMembers, lower):
 			raw = value.Raw
 		case lower == "parts", lower == "content":
