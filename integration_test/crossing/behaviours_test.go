@@ -156,6 +156,16 @@ var behaviours = []*behaviour{
 		},
 	},
 	{
+		name: "hides a failure", scripts: []script{{{at: time.Second, text: providerError}, {at: runTime, state: completed}}, answers},
+		promise: func(c crossing) promise {
+			if !c.has(hiddenFailures) {
+				return promise{completed, 1}
+			}
+			// Only redact keeps the error's text from a stream's caller.
+			return c.failsOnce("transient", !c.streams() || c.has(redact))
+		},
+	},
+	{
 		name: "goes silent", scripts: []script{{}, answers},
 		promise: func(c crossing) promise {
 			switch {

@@ -48,7 +48,7 @@ type Dialect interface {
 	Retarget(call *Call, request OwnRequest, header http.Header, changes Retargeting) (OwnRequest, error)
 	// Patch returns a task or a status event, as its decoder returned it, in another state. No trace is left of a failure of the agent's.
 	Patch(response *Response, message []byte, patch Patch) ([]byte, error)
-	// PatchList returns a whole list with a patch on each completed task for which patchFor has one, or nil if it has none.
+	// PatchList returns a whole list with a patch on each working or completed task for which patchFor has one, or nil if it has none.
 	PatchList(response *Response, message []byte, patchFor func(task *Content) *Patch) ([]byte, error)
 	// Redact takes the words of its failures out of a whole event, and gives each failed status its class.
 	// A task or an event that has not failed loses only a cause that it gives ahead of time.

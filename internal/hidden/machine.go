@@ -46,7 +46,7 @@ var wholeErrors = []*regexp.Regexp{
 
 // isMachineError reports whether a text is an error as a program writes it, with no word before or after it.
 func isMachineError(text string) bool {
-	if text = strings.ReplaceAll(strings.TrimSpace(text), "\r\n", "\n"); len(text) > maxError || !mayBeError(text) {
+	if text = strings.ReplaceAll(strings.TrimSpace(text), "\r\n", "\n"); len(text) > maxError || !MayBeError(text) {
 		return false
 	}
 	if match := withPayload.FindStringSubmatch(text); match != nil && isErrorBody(match[1]) {
@@ -60,9 +60,9 @@ func isMachineError(text string) bool {
 	return false
 }
 
-// mayBeError spares most answers the patterns.
-func mayBeError(text string) bool {
-	return strings.Contains(text, "rror") || strings.Contains(text, "xception") || strings.HasPrefix(text, "status_code") || strings.Contains(text, "Traceback")
+// MayBeError is false of most texts that have no machine's error in them, and so spares them the patterns.
+func MayBeError(text string) bool {
+	return strings.Contains(text, "rror") || strings.Contains(text, "xception") || strings.Contains(text, "status_code") || strings.Contains(text, "Traceback")
 }
 
 var errorMember = regexp.MustCompile(`['"](?:error|message|detail)['"]: ?`)

@@ -20,6 +20,8 @@ const (
 type Output struct {
 	// WasSent, unless nil, reports whether the request had a text. A reply has no history to tell that, nor have some tasks.
 	WasSent func(text string) bool
+	// WatchesErrors asks for [Output.AddedError], which costs a look at each text.
+	WatchesErrors bool
 
 	judge    *Judge
 	response *a2a.Response
@@ -31,6 +33,9 @@ type Output struct {
 	isLong, hasData bool
 	// sent is nil until the caller is known to have sent something that an answer may repeat.
 	sent *Sent
+
+	// addedOutput says that the latest task or event had any, and addedError that one of its texts was by itself an error.
+	addedOutput, addedError bool
 
 	stop             stop
 	status, metadata string
@@ -48,15 +53,28 @@ type piece struct {
 
 // Skips reports whether an event only appends text to an output that is long already, and so need not be read.
 func (o *Output) Skips(event []byte) bool {
-	return o.isLong && o.chunks != nil && o.chunks.ReadChunk(event) != nil
+	o.addedError = false
+	o.addedOutput = o.isLong && o.chunks != nil && o.chunks.ReadChunk(event) != nil
+	return o.addedOutput
 }
 
 // AddUnread says that there was an event that could not be read.
-func (o *Output) AddUnread() { o.isLong, o.hasData = true, true }
+func (o *Output) AddUnread() {
+	o.isLong = true
+	o.addedError = false
+	o.addData(true)
+}
+
+func (o *Output) addData(hasData bool) {
+	o.hasData = o.hasData || hasData
+	o.addedOutput = o.addedOutput || hasData
+}
 
 // Add notes a task or an event.
 func (o *Output) Add(content *a2a.Content) {
 	call := o.response.Call
+	o.addedOutput = false
+	o.addedError = false
 	for entry := range content.History {
 		o.addMessage(entry, true)
 	}
@@ -83,7 +101,7 @@ func (o *Output) addMessage(message a2a.Message, mayBeProgress bool) {
 		return
 	case message.FromUser:
 		// An earlier turn's reason is not this one's.
-		if o.stop = (stop{}); mayBeError(message.Text) {
+		if o.stop = (stop{}); MayBeError(message.Text) {
 			if o.sent == nil {
 				o.sent = new(Sent)
 			}
@@ -92,7 +110,7 @@ func (o *Output) addMessage(message a2a.Message, mayBeProgress bool) {
 		return
 	}
 	defer o.addReasons(message.Metadata...)
-	o.hasData = o.hasData || message.HasData
+	o.addData(message.HasData)
 	isRepeat := slices.ContainsFunc(o.pieces, func(p piece) bool { return !p.isArtifact && p.text == message.Text })
 	if message.Text != "" && !isRepeat && (!mayBeProgress || !message.IsProgress(o.judge.progress)) {
 		o.addText(o.newPiece(piece{}), message.Text)
@@ -101,7 +119,7 @@ func (o *Output) addMessage(message a2a.Message, mayBeProgress bool) {
 
 func (o *Output) addArtifact(id string, parts a2a.Message, replaces bool) {
 	defer o.addReasons(parts.Metadata...)
-	o.hasData = o.hasData || parts.HasData
+	o.addData(parts.HasData)
 	id = id[:min(len(id), maxPieces)]
 	i := slices.IndexFunc(o.pieces, func(p piece) bool { return p.isArtifact && p.artifactID == id })
 	switch {
@@ -128,6 +146,8 @@ func (o *Output) addText(i int, text string) {
 	if o.stop.kind == filtered {
 		o.stop = stop{} // The agent has gone on, as with another model.
 	}
+	o.addedError = o.addedError || o.WatchesErrors && o.judge.isOn && o.isErrorText(text)
+	o.addedOutput = true
 	limit := maxError
 	if o.judge.hasRules {
 		limit = maxText
@@ -168,7 +188,15 @@ func (o *Output) MayLackReason() bool { return o.hasMetadata && o.stop.kind == u
 
 func (o *Output) isError() bool {
 	texts := o.texts()
-	return o.IsShort() && len(texts) > 0 && !slices.ContainsFunc(texts, func(text string) bool {
-		return !isMachineError(text) || o.sent != nil && o.sent.Has(text) || o.WasSent != nil && o.WasSent(text)
-	})
+	return o.IsShort() && len(texts) > 0 && !slices.ContainsFunc(texts, func(text string) bool { return !o.isErrorText(text) })
 }
+
+func (o *Output) isErrorText(text string) bool {
+	return isMachineError(text) && (o.sent == nil || !o.sent.Has(text)) && (o.WasSent == nil || !o.WasSent(text))
+}
+
+// AddedError reports whether a text of the latest task or event is by itself a machine's error.
+func (o *Output) AddedError() bool { return o.addedError }
+
+// AddedAnswer reports whether the latest task or event had output, after which the whole is more than an error.
+func (o *Output) AddedAnswer() bool { return o.addedOutput && !o.isError() }

@@ -89,24 +89,17 @@ func (c *call) serve(run *run) error {
 		// events runs the later handlers. It reads their response into events, with a
 		// class on each failure, and ends with an error of our own if they break off.
 		for event := range run.events {
-			switch {
-			case run.reveal(event):
+			if run.reveal(event) {
 				next = followInstead
-			case !run.redact(event):
-				continue
-			default:
-				run.note(event)
-				next = c.decide(run, event)
-			}
-			switch next {
-			case hold:
-				run.hold(event)
-			case deliver:
-				c.deliver(run, event)
-			case follow:
-				run.handOver()
-			case retryLater, consultRecord, askNextUpstream, followInstead:
 				run.drop(event)
+				continue
+			}
+			released, passes := run.screen(event)
+			for _, earlier := range released {
+				c.pass(run, earlier, &next)
+			}
+			if passes {
+				c.pass(run, event, &next)
 			}
 		}
 		if next != follow && next != askNextUpstream {
@@ -131,6 +124,25 @@ func (c *call) serve(run *run) error {
 		default:
 			return c.finish(run)
 		}
+	}
+}
+
+// pass takes an event from its redaction to the caller, or wherever else it goes. It sets next unless redact drops the event.
+func (c *call) pass(run *run, event *a2a.Event, next *action) {
+	if !run.redact(event) {
+		return
+	}
+	run.note(event)
+	*next = c.decide(run, event)
+	switch *next {
+	case hold:
+		run.hold(event)
+	case deliver:
+		c.deliver(run, event)
+	case follow:
+		run.handOver()
+	case retryLater, consultRecord, askNextUpstream, followInstead:
+		run.drop(event)
 	}
 }
 

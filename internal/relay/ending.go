@@ -122,10 +122,15 @@ func (r *run) endBody() ending {
 	r.trailers = httpmsg.TakeTrailers(r.attempt.Header)
 	r.decoder.End(how, r.trailers)
 	r.lastEventIsOpen = r.yieldDecoded() && how != frame.Cut
-	switch remainder := r.decoder.Remainder(); {
+	remainder := r.decoder.Remainder()
+	isWhole := how != frame.Cut && remainder == frame.None && (c.task.stated != a2a.Running || !r.mayResume())
+	if isWhole && !r.ignoring() {
+		r.settleSuspects()
+	}
+	switch {
 	case r.ignoring():
 		return ownError
-	case how != frame.Cut && remainder == frame.None && (c.task.stated != a2a.Running || !r.mayResume()) && !r.isEmptyStream():
+	case isWhole && !r.isEmptyStream():
 		return complete
 	case remainder == frame.Torn, c.callerLeft():
 		return aborted

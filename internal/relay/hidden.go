@@ -2,7 +2,6 @@ package relay
 
 import (
 	"cmp"
-	"net/http"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
@@ -15,13 +14,17 @@ func (r *run) revealHidden(event *a2a.Event) {
 	c, t := r.call, &r.call.task
 	operation := c.a2a.Operation
 	isDocument := !r.response.IsStream()
-	if operation != a2a.Get && operation != a2a.Subscribe && !operation.Sends() || len(event.Failures) > 0 || r.failures > 0 ||
-		isDocument && !event.Progress.Done() || len(event.Bytes) == 0 {
+	if operation != a2a.Get && operation != a2a.Subscribe && !operation.Sends() || len(event.Failures) > 0 || r.failures > 0 || len(event.Bytes) == 0 {
+		return
+	}
+	if isDocument && !event.Progress.Done() {
+		r.withholdSuspectOutput(event)
 		return
 	}
 	if t.output == nil {
 		t.output = c.relay.hidden.NewOutput(&r.response)
 		t.output.WasSent = c.intake.wasSent
+		t.output.WatchesErrors = c.relay.redactor != nil && !isDocument
 	}
 	if event.Kind == frame.Whole && t.output.Skips(event.Bytes) {
 		return
@@ -38,7 +41,7 @@ func (r *run) revealHidden(event *a2a.Event) {
 	switch t.output.Add(&content); {
 	case content.Kind == a2a.MessageContent && !t.hasEvents && operation.Sends():
 		if failure := t.output.Error(); failure != nil {
-			*event = a2a.Event{Failures: []a2a.Failure{*failure}, Progress: a2a.Settled, FaultStatus: http.StatusInternalServerError}
+			*event = *errorInPlaceOfReply(failure)
 		}
 	case event.NotFinal && t.output.IsEmpty(): // The answer may follow.
 	// The path of a guessed call may be another API's, whose jobs complete too.
@@ -94,7 +97,10 @@ func (r *run) revealListed(event *a2a.Event) {
 	var found []a2a.Failure
 	var isAgentDown bool
 	patched, err := c.a2a.Dialect.PatchList(&r.response, event.Bytes, func(task *a2a.Content) *a2a.Patch {
-		if isAgentDown || !judge.OutputOf(&r.response, task).ShowsCause() || task.TaskID == "" || c.a2a.Guessed && task.ContextID == "" {
+		if c.relay.hasSuspectOutput(&r.response, task) {
+			return &withoutOutput
+		}
+		if task.State != a2a.Completed || isAgentDown || !judge.OutputOf(&r.response, task).ShowsCause() || task.TaskID == "" || c.a2a.Guessed && task.ContextID == "" {
 			return nil
 		}
 		answer := r.getUnrevealed(task.TaskID)
@@ -133,6 +139,9 @@ func hasHistory(task *a2a.Content) bool {
 
 func (v revealer) revealHidden(answer *upstream.Answer) {
 	c := v.call
+	if c.relay.hasSuspectOutput(answer.Response, &answer.Task) {
+		_ = answer.Patch(withoutOutput) // It has just been read as a task.
+	}
 	if answer.Task.State != a2a.Completed || answer.Trimmed {
 		return
 	}

@@ -135,3 +135,14 @@ func TestRedactJudgesWhatItCannotParseTheSameInAnySplit(t *testing.T) {
 		}
 	}
 }
+
+func TestAStreamThatClosesAfterAnErrorAsItsAnswer(t *testing.T) {
+	c := config.Config{Redact: new(config.Redact), HiddenFailures: true, MaxBuffer: 8 << 10}
+	const text = `Error code: 429 - {'error': {'message': 'Rate limit reached'}}`
+	caught := writes(artifactOf("a", text), "")
+	playScenes(t, []scene{
+		{name: "alone", config: c, runs: list(opened(caught)), want: "submitted|error transient"},
+		{name: "after other output", config: c, runs: list(opened(says("From the log"), caught)), want: "submitted|working:From the log|a=" + text},
+		{name: "with too much after it", config: c, runs: list(opened(caught, strings.Repeat(says("Wait..."), 100))), want: "submitted|cut"},
+	})
+}

@@ -47,7 +47,8 @@ type run struct {
 	// yield is the body of the loop over events. It is called under the request's lock.
 	yield func(*a2a.Event) bool
 
-	flow flow
+	flow     flow
+	suspects suspects
 	// isUnheld says that redact has put an error in place of an answer that it could not hold.
 	isUnheld bool
 
@@ -216,6 +217,7 @@ func (r *run) close() {
 	r.decoder, r.chunks, r.yield = nil, nil, nil
 	r.response.Limits.Memory.Release()
 	r.held.memory.Release()
+	r.suspects.take()
 }
 
 func (r *run) expire() {

@@ -43,7 +43,7 @@ func (Dialect) PatchList(response *a2a.Response, raw []byte, patchFor func(*a2a.
 		return nil, err
 	}
 	list = list.Rewrite(responseTask, func(listed protoedit.Message) protoedit.Message {
-		if p, ok := parseParent(listed, true); ok && p.state == a2a.Completed {
+		if p, ok := parseParent(listed, true); ok && (p.state == a2a.Completed || p.state == a2a.Working) {
 			if patch := patchFor(new(readContent(response.Call, listed, a2a.TaskContent))); patch != nil {
 				return p.patched(*patch)
 			}
@@ -72,7 +72,7 @@ func (p *parent) patched(patch a2a.Patch) protoedit.Message {
 		status = status.With(statusMessageField, messageWithClass(message, patch.Failure))
 	}
 	task := p.encoded.Rewrite(parentStatus, func(protoedit.Message) protoedit.Message { return status })
-	if p.state != a2a.Failed || !p.isTask {
+	if p.state != a2a.Failed && !patch.DropsWork || !p.isTask {
 		return task
 	}
 	if failureID := p.message.Get(messageID); len(failureID) > 0 {

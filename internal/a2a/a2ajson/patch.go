@@ -19,16 +19,19 @@ func (b Binding) Patch(response *a2a.Response, message []byte, patch a2a.Patch) 
 	if !parent.Member("status").IsObject() {
 		parent = parent.Member("task", "statusUpdate", "status_update")
 	}
-	status := parent.Member("status")
-	if !status.IsObject() {
+	if !parent.Member("status").IsObject() {
 		return nil, a2a.ErrNoStatus
 	}
+	return withData(response, message, jsonscan.Apply(body, patchEdits(response.Call, parent, patch))), nil
+}
+
+func patchEdits(call *a2a.Call, parent jsonscan.Value, patch a2a.Patch) []jsonscan.Edit {
 	patch.Failure.TaskID = cmp.Or(parent.Member("taskId", "task_id").Str, parent.Member("id").Str)
-	edits := statusEdits(response.Call, status, patch)
-	if state, _ := readState([]byte(status.Member("state").Raw)); state == a2a.Failed {
+	edits := statusEdits(call, parent.Member("status"), patch)
+	if patch.DropsWork || isFailed(parent) {
 		edits = append(edits, traceEdits(parent, patch)...)
 	}
-	return withData(response, message, jsonscan.Apply(body, edits)), nil
+	return edits
 }
 
 // PatchList implements [a2a.Dialect].
@@ -42,9 +45,9 @@ func (b Binding) PatchList(response *a2a.Response, message []byte, patchFor func
 	}
 	var edits []jsonscan.Edit
 	for _, listed := range list.Members {
-		if task, _ := readContent(response.Call, listed, a2a.TaskContent); task.State == a2a.Completed {
+		if task, _ := readContent(response.Call, listed, a2a.TaskContent); task.State == a2a.Completed || task.State == a2a.Working {
 			if patch := patchFor(&task); patch != nil {
-				edits = append(edits, statusEdits(response.Call, listed.Member("status"), *patch)...)
+				edits = append(edits, patchEdits(response.Call, listed, *patch)...)
 			}
 		}
 	}
