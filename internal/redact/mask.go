@@ -15,6 +15,15 @@ var secrets = compile(
 	`(?i)(\[(?:SQL|parameters): )[^\n]*`,
 	`(?i)\b(authorization\\*["']?\s*[:=]\s*\\*["']?(?:bearer|basic|token|api-?key) +)[\w.~+/=-]+`,
 	`(?i)\b(data source=|user id=|for user ["'])[^\s"';]+`,
+	// These are a command's arguments, as a shell has them or as a list.
+	`(?i)(--[\w-]{0,30}(?:password|passwd|pass|token|secret|key)`+nextArgument+`)`+argument,
+	`(\b(?:mysql\w*|mariadb[\w-]*|mongo\w*|sshpass|redis-cli|docker[\s"',\\]+login)\b[^\n]{0,200}?[\s"']-[pa](?:`+nextArgument+`|\\*["'])?)`+argument,
+	`([\s"'](?:-[uU]|--(?:proxy-)?user)(?:`+nextArgument+`|=)?[^\s"':\\]{1,100}:)`+argument,
+	// These are the second of a pair: a user and a password, or a name and its value.
+	`(?i)(auth(?:entication)?\\*["']?\s*[=:]?\s*[(\[]\s*b?\\*["'][^\n"']{0,100}["'],\s*b?\\*["'])[^\n"'\\]+`,
+	`(?i)(["'](?:(?:set-)?cookie|(?:proxy-)?authorization|[\w-]{1,30}-(?:key|token|secret))\\*["'],\s*b?\\*["'])[^\n"'\\]+`,
+	`((?:[_.-](?i:pass|pw)|[a-z]Pass|\bPASS|["']pass)\\*["']?\s*[:=]\s*b?\\*["'])[^\n"'\\]+`,
+	`((?:[_.-](?i:pass|pw)|[a-z]Pass|\bPASS)\s*[:=]\s*|\bpass=)[^\s"',;&\\\[]+`,
 	`(?i)\b(cookie: *)\w[^\n"'\\]*`,
 	// In a sentence, "basic" is followed by an ordinary word.
 	`\b((?:Bearer|BEARER) +)[\w.~+/=-]{8,}`,
@@ -35,7 +44,14 @@ var secrets = compile(
 	`(lookup )[\w.-]+( on [\d\[]|: no such host)`,
 	`(^|\\[nt]|[\s"'(\[{<=:,`+"`"+`])(?:~|\.{1,2})?(?:\\?/[\pL\w.@~+-]+){2,}/?`,
 	`()\b[A-Za-z]:[\\/][^\s"']+|\\\\[\w.-]+\\[^\s"']+`,
-	`()\b\d{9,}\b|\+\d(?:[ .-]?\d){7,14}\b|\b\d{3,4}(?:[ .-]\d{3,4}){2,3}\b`,
+	`()\b\d{3}[ -]\d{2}[ -]\d{4}\b|\b\d{9,}\b|\+\d(?:[ .-]?\d){7,14}\b|\b\d{3,4}(?:[ .-]\d{3,4}){2,3}\b`,
+)
+
+const (
+	// nextArgument lies between an option and its value.
+	nextArgument = `(?:\\*["'],\s*b?\\*["']| +\\*["']?)`
+	// argument is a value, and not the next option.
+	argument = `[^\s"'\\,\[-][^\s"'\\]*`
 )
 
 func compile(patterns ...string) (compiled []*regexp.Regexp) {
@@ -56,14 +72,36 @@ var (
 // Mask hides what has the form of a secret. It cannot tell a prompt's prose from an error's.
 func Mask(text string) string {
 	for _, pattern := range secrets {
-		text = pattern.ReplaceAllString(text, "${1}"+scrub.Masked+"${2}")
+		text = maskMatches(text, pattern, isNeededByCaller)
 	}
-	return longWord.ReplaceAllStringFunc(text, func(word string) string {
-		if strings.ContainsAny(word, "0123456789") && longRun.MatchString(word) && !setting.MatchString(word) {
-			return scrub.Masked
-		}
-		return word
+	return maskMatches(text, longWord, func(before, word string) bool {
+		isRandom := strings.ContainsAny(word, "0123456789") && longRun.MatchString(word) && !setting.MatchString(word)
+		return !isRandom || isFieldPointer(before, word)
 	})
+}
+
+// maskMatches masks each match of a pattern, but for its first two groups. isSpared gets a match and the text before it.
+func maskMatches(text string, pattern *regexp.Regexp, isSpared func(before, match string) bool) string {
+	var masked strings.Builder
+	var copied int
+	for _, at := range pattern.FindAllStringSubmatchIndex(text, -1) {
+		from, to := at[0], at[1]
+		if len(at) > 3 && at[3] >= 0 {
+			from = at[3]
+		}
+		if len(at) > 4 && at[4] >= 0 {
+			to = at[4]
+		}
+		if !isSpared(text[max(0, from-maxLeadIn):from], text[from:to]) {
+			masked.WriteString(text[copied:from])
+			masked.WriteString(scrub.Masked)
+			copied = to
+		}
+	}
+	if copied == 0 {
+		return text
+	}
+	return masked.String() + text[copied:]
 }
 
 // Clip keeps about edge bytes at each end of a long text. It cuts between words, since half a secret might not be masked.

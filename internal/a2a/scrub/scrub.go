@@ -24,7 +24,7 @@ const (
 
 var (
 	stackName  = regexp.MustCompile(`(?i:(^|[^a-z])(stack|trace(back)?$|frames$))|Stack|Trace(back)?$`)
-	secretName = regexp.MustCompile(`(?i)(key|token|secret|password|passwd|authorization|cookie|signature|credentials?|host|hostname|` +
+	secretName = regexp.MustCompile(`(?i)(key|token|secret|password|passwd|passphrase|pwd|(^|[_.-])(pass|pw|auth|ssn)|authorization|cookie|signature|credentials?|host|hostname|` +
 		`(account|organi[sz]ation|org|project|subscription|workspace|customer|user)_?(id|number)?)$`)
 	codeName        = regexp.MustCompile(`(?i)code$|^status$`)
 	failureCodeName = regexp.MustCompile(`(?i)^code$|err|exception|fail|status|exit|reason`)
