@@ -2,8 +2,14 @@ package crossing
 
 import (
 	"bytes"
+	"cmp"
 	"testing"
 	"time"
+
+	"github.com/tidwall/gjson"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/protoedit"
 )
 
 // This file has the ways in which a failure's words could get past redact.
@@ -46,4 +52,37 @@ func TestAnErrorThatIsStreamedAsTheAnswerIsHeldUntilItIsKnown(t *testing.T) {
 			t.Errorf("got %q, want %q", got.body, written)
 		}
 	})
+}
+
+// withNewMember returns a framed task or status event that has a member of a later version, with the failure's words.
+func (a *agent) withNewMember(o operation, wrapper string, number protowire.Number, object string) []byte {
+	if a.protocol != gRPC {
+		return a.encode(o, a.wrap(wrapper, `{"timeline":[{"note":"`+rateLimit+`"}],`+object[1:]))
+	}
+	const newField = 8
+	inner := protoedit.Message(a.encode(o, a.wrap(wrapper, object))[grpcHeaderSize:]).Get(number)
+	return grpcFrame(protoedit.Message(nil).With(number, inner.WithString(newField, rateLimit)))
+}
+
+func TestAFailureLosesTheMembersOfALaterVersion(t *testing.T) {
+	for _, o := range []operation{send, stream} {
+		for _, last := range []step{hitsLimit, {state: completed}} {
+			onEveryBinding(t, string(o)+" "+last.state, options{redact}, nil, func(t *testing.T, c *caller) {
+				task := &agentTask{binding: c.binding, id: runID(1), contextID: "context", steps: script{last}}
+				body := c.agent.withNewMember(o, "task", 1, task.snapshot(1, true))
+				if o == stream {
+					update := gjson.Parse(task.event(0))
+					body = c.agent.withNewMember(o, "statusUpdate", 3, cmp.Or(update.Get("statusUpdate").Raw, update.Raw))
+				}
+				c.agent.intercept = func(*agentCall) *response { return c.agent.success(o, whole(body)) }
+				got := c.do(o)
+				if last.state == failed {
+					c.require(got, "failed transient", 0)
+					requireNoSecret(t, c)
+				} else if !bytes.Equal(got.body, body) {
+					t.Errorf("got %q, want %q", got.body, body)
+				}
+			})
+		}
+	}
 }

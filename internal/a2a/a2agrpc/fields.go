@@ -40,17 +40,24 @@ const (
 
 // versionFields holds the field numbers that differ between the versions.
 type versionFields struct {
-	requestMessage, requestConfig, requestTask      protowire.Number
-	listContext                                     protowire.Number
-	eventMetadata, partData, partMetadata           protowire.Number
-	artifactParts, artifactMetadata, requestHistory protowire.Number
+	requestMessage, requestConfig, requestTask            protowire.Number
+	listContext                                           protowire.Number
+	eventMetadata, partData, partMetadata                 protowire.Number
+	artifactParts, artifactMetadata, requestHistory       protowire.Number
+	artifactName, artifactDescription, artifactExtensions protowire.Number
 }
 
 func numbersOf(version a2a.Version) versionFields {
 	if version == a2a.V10 {
-		return versionFields{listContext: 2, requestMessage: 2, requestConfig: 3, requestTask: 2, eventMetadata: 4, partData: 4, partMetadata: 5, artifactParts: 4, artifactMetadata: 5, requestHistory: 3}
+		return versionFields{
+			listContext: 2, requestMessage: 2, requestConfig: 3, requestTask: 2, requestHistory: 3, eventMetadata: 4, partData: 4, partMetadata: 5,
+			artifactName: 2, artifactDescription: 3, artifactParts: 4, artifactMetadata: 5, artifactExtensions: 6,
+		}
 	}
-	return versionFields{listContext: 1, requestMessage: 1, requestConfig: 2, requestTask: 1, eventMetadata: 5, partData: 3, partMetadata: 4, artifactParts: 5, artifactMetadata: 6, requestHistory: 2}
+	return versionFields{
+		listContext: 1, requestMessage: 1, requestConfig: 2, requestTask: 1, requestHistory: 2, eventMetadata: 5, partData: 3, partMetadata: 4,
+		artifactName: 3, artifactDescription: 4, artifactParts: 5, artifactMetadata: 6, artifactExtensions: 7,
+	}
 }
 
 // ownStates are those that the proxy writes.

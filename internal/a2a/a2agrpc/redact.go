@@ -60,6 +60,9 @@ func (Dialect) Redact(response *a2a.Response, event *a2a.Event, redactions a2a.R
 	} else if message = rewritten(message, responseTask, redact(true)); operation != a2a.List {
 		message = rewritten(message, responseStatusUpdate, redact(false))
 	}
+	if operation := response.Call.Operation; operation.Sends() || operation == a2a.Subscribe {
+		message = message.Only(responseTask, responseStatusUpdate)
+	}
 	event.Bytes, event.Changed = frame.GRPCFrame(message), true
 	return nil
 }
@@ -77,24 +80,27 @@ func (p *parent) redacted(version a2a.Version, r *a2a.Redaction) protoedit.Messa
 		message = messageWithClass(message, r.Failure)
 	}
 	status := p.encoded.Get(parentStatus).Only(statusState, statusTime).With(statusMessageField, message)
-	parent, metadata := p.encoded.Rewrite(parentStatus, func(protoedit.Message) protoedit.Message { return status }), fields.eventMetadata
+	parent := p.encoded.Rewrite(parentStatus, func(protoedit.Message) protoedit.Message { return status })
+	// A later version may put the failure's words in any field that this one does not have.
+	metadata, known := fields.eventMetadata, []protowire.Number{parentID, parentContextID, parentStatus, eventFinal}
 	if p.isTask {
 		metadata = taskMetadata
+		known = []protowire.Number{parentID, parentContextID, parentStatus, taskArtifacts, taskHistory}
 		failureID, parts := string(p.message.Get(messageID)), p.message.Only(messageParts)
 		parent = rewritten(parent, taskHistory, func(entry protoedit.Message) protoedit.Message {
 			if !r.CoversEntry(viewMessage(entry, version), failureID, len(parts) > 0 && bytes.Equal(entry.Only(messageParts), parts)) {
-				return nil
+				return entry.Only(messageID, messageContextID, messageTaskID, messageRole, messageParts, messageMetadata, messageExtensions, messageReferences)
 			}
 			return redactMessage(entry, version, r)
 		})
 		parent = rewritten(parent, taskArtifacts, func(artifact protoedit.Message) protoedit.Message {
 			if !r.CoversArtifact(viewParts(artifact, fields.artifactParts, fields.artifactMetadata, version).Text) {
-				return nil
+				return artifact.Only(artifactID, fields.artifactName, fields.artifactDescription, fields.artifactParts, fields.artifactMetadata, fields.artifactExtensions)
 			}
 			return append(artifact.Only(artifactID), redactParts(artifact, fields.artifactParts, version, r)...)
 		})
 	}
-	return rewritten(parent, metadata, func(object protoedit.Message) protoedit.Message { return redactMetadata(object, r) })
+	return rewritten(parent.Only(append(known, metadata)...), metadata, func(object protoedit.Message) protoedit.Message { return redactMetadata(object, r) })
 }
 
 func redactMessage(message protoedit.Message, version a2a.Version, r *a2a.Redaction) protoedit.Message {

@@ -93,10 +93,17 @@ func (b Binding) taskEdits(call *a2a.Call, root jsonscan.Value, redactions a2a.R
 		results = slices.Collect(root.Named("result"))
 	}
 	for _, result := range results {
-		parents, lists := slices.AppendSeq([]jsonscan.Value{result}, result.Named("task", "statusUpdate", "status_update")), slices.Collect(result.Named("tasks"))
-		for _, list := range append(lists, result) {
+		wrapped := slices.Collect(result.Named("task", "statusUpdate", "status_update"))
+		if !isFailed(result) && slices.ContainsFunc(wrapped, isFailed) {
+			edits = append(edits, onlyMembers(result, wrapperMembers)...)
+		}
+		parents := append(wrapped, result)
+		if isFailed(result) {
+			parents = []jsonscan.Value{result} // It loses whatever it wraps, as it does any member that is not a task's.
+		}
+		for _, list := range append(slices.Collect(result.Named("tasks")), result) {
 			for _, listed := range list.Members {
-				if list.IsArray() {
+				if list.IsArray() && !isFailed(result) && !slices.ContainsFunc(wrapped, isFailed) {
 					parents = append(parents, listed)
 				}
 			}
@@ -110,6 +117,18 @@ func (b Binding) taskEdits(call *a2a.Call, root jsonscan.Value, redactions a2a.R
 	return edits
 }
 
+// These are the members that A2A has up to 1.0, as plainName writes them. A later version may put a failure's words in any other.
+var (
+	wrapperMembers = []string{"task", "statusupdate"}
+	parentMembers  = []string{"id", "taskid", "contextid", "sessionid", "kind", "status", "history", "artifacts", "metadata", "final"}
+	// entryMembers are those of a message or an artifact.
+	entryMembers = append([]string{"parts", "content", "metadata", "name", "description", "append", "lastchunk"}, plainMembers...)
+)
+
+func onlyMembers(object jsonscan.Value, known []string) []jsonscan.Edit {
+	return object.Remove(func(name string, _ jsonscan.Value) bool { return !slices.Contains(known, plainName(name)) })
+}
+
 func isFailed(parent jsonscan.Value) bool {
 	state, _ := readState([]byte(parent.Member("status").Member("state").Raw))
 	return state == a2a.Failed
@@ -121,32 +140,40 @@ func plainName(name string) string { return strings.ReplaceAll(strings.ToLower(n
 func redactParent(call *a2a.Call, parent jsonscan.Value, r *a2a.Redaction) (edits []jsonscan.Edit) {
 	message := evidence.StatusMessage(parent.Member("status"))
 	failureID, parts := messageID(message), message.Member("parts", "content").Raw
-	for name, value := range parent.Members {
-		switch strings.ToLower(name) {
-		case "status":
-			edits = append(edits, value.Replace(redactStatus(call, value, r)))
-		case "history":
-			for _, entry := range value.Members {
-				if entry.IsObject() && r.CoversEntry(readMessage(entry), failureID, parts != "" && entry.Member("parts", "content").Raw == parts) {
-					edits = append(edits, entry.Replace(redactMessage(entry, r)))
-				}
-			}
-		case "artifacts":
-			for _, artifact := range value.Members {
-				if artifact.IsObject() && r.CoversArtifact(readMessage(artifact).Text) {
-					edits = append(edits, artifact.Replace(redactMessage(artifact, r)))
-				}
-			}
-		case "id", "taskid", "task_id", "contextid", "context_id", "kind":
-		default:
-			if scrub.Speaks(name, value, r) {
-				edits = append(edits, value.Replace(cmp.Or(scrub.Member(name, value, r), "null")))
-			} else {
-				edits = append(edits, value.Replace(scrub.Metadata(value, r)))
+	redactEach := func(entries jsonscan.Value, isFailure func(jsonscan.Value) bool) {
+		for _, entry := range entries.Members {
+			switch {
+			case !entry.IsObject():
+			case isFailure(entry):
+				edits = append(edits, entry.Replace(redactMessage(entry, r)))
+			default:
+				edits = append(edits, onlyMembers(entry, entryMembers)...)
 			}
 		}
 	}
-	return edits
+	for name, value := range parent.Members {
+		switch plainName(name) {
+		case "status":
+			edits = append(edits, value.Replace(redactStatus(call, value, r)))
+		case "history":
+			redactEach(value, func(entry jsonscan.Value) bool {
+				return r.CoversEntry(readMessage(entry), failureID, parts != "" && entry.Member("parts", "content").Raw == parts)
+			})
+		case "artifacts":
+			redactEach(value, func(artifact jsonscan.Value) bool { return r.CoversArtifact(readMessage(artifact).Text) })
+		case "metadata":
+			edits = append(edits, value.Replace(redactMetadata(value, r)))
+		}
+	}
+	return append(edits, onlyMembers(parent, parentMembers)...)
+}
+
+// redactMetadata keeps the members that do not speak of the failure. Metadata that is no object may be only its words.
+func redactMetadata(metadata jsonscan.Value, r *a2a.Redaction) string {
+	if !metadata.IsObject() {
+		return "null"
+	}
+	return scrub.Metadata(metadata, r)
 }
 
 func redactStatus(call *a2a.Call, status jsonscan.Value, r *a2a.Redaction) string {
@@ -184,7 +211,7 @@ func redactMessage(message jsonscan.Value, r *a2a.Redaction) string {
 			raw = scrub.Object(value, r)
 		case lower == "error" && value.IsString():
 			raw = jsonscan.Quote(r.Words(value.Str))
-		default:
+		case lower == "error", lower == "name", lower == "description":
 			raw = scrub.Member(name, value, r)
 		}
 		if raw != "" {
