@@ -106,6 +106,7 @@ const (
 	TooLarge       Reason = "too_large"
 	NoMemory       Reason = "memory"
 	Ambiguous      Reason = "ambiguous_request"
+	UnknownMethod  Reason = "unknown_method"
 	Nested         Reason = "inner_directive"
 	Bound          Reason = "bound_send"
 	Delivered      Reason = "already_delivered"

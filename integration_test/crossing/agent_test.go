@@ -117,6 +117,7 @@ func (a *agent) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}
 	}
 	trace.GotConn(httptrace.GotConnInfo{})
+	call := &agentCall{at: time.Now(), upstream: r.URL.Host, header: r.Header.Clone()}
 	var body []byte
 	if r.Body != nil {
 		trace.WroteHeaderField("Content-Length", nil)
@@ -125,7 +126,6 @@ func (a *agent) RoundTrip(r *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 	}
-	call := &agentCall{at: time.Now(), upstream: r.URL.Host, header: r.Header.Clone()}
 	call.operation, call.taskID, call.params = a.readRequest(r, body)
 	answer, err := a.answer(r.Context(), call)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -107,16 +108,16 @@ func (c *caller) poll() *answer {
 
 func (c *caller) call(o operation, taskID, params string) *answer {
 	method, target, body := c.request(o, taskID, params)
-	return c.exchange(o, method, target, body)
+	return c.exchange(o, method, target, bytes.NewReader(body))
 }
 
 // exchange makes any request, and reads its response as that of an operation.
-func (c *caller) exchange(o operation, method, target string, body []byte) *answer {
+func (c *caller) exchange(o operation, method, target string, body io.Reader) *answer {
 	// A context with a deadline would reach reverse_proxy as a timeout, which a caller that leaves does not.
 	ctx, leave := context.WithCancel(c.t.Context())
 	defer leave()
 	defer time.AfterFunc(callPatience, leave).Stop()
-	r := httptest.NewRequestWithContext(ctx, method, target, bytes.NewReader(body))
+	r := httptest.NewRequestWithContext(ctx, method, target, body)
 	maps.Copy(r.Header, c.header.Clone())
 	recorder := httptest.NewRecorder()
 	isCut := c.serve(recorder, r)

@@ -12,19 +12,6 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
 )
 
-// Version is a family of A2A releases that share their names and shapes.
-type Version uint8
-
-// The versions. V03 includes 0.2.
-const (
-	V03 Version = iota
-	V01
-	V10
-)
-
-// VersionHeader names the header, or the query parameter, in which a caller states its version.
-const VersionHeader = "A2a-Version"
-
 // Operation is what a call asks for. Its value is a metric label.
 type Operation string
 
@@ -41,6 +28,8 @@ const (
 	ReadPushConfig   Operation = "read_push_config"
 	ChangePushConfig Operation = "change_push_config"
 	Notification     Operation = "push"
+	// Other is a method that we do not know, such as a later version's. It may do anything, and its response may have any shape.
+	Other Operation = "other"
 )
 
 // Sends reports whether the operation gives the agent work to do.
@@ -53,13 +42,18 @@ func (o Operation) Streams() bool { return o == Stream || o == Subscribe }
 func (o Operation) ReturnsCard() bool { return o == PublicCard || o == ExtendedCard }
 
 // Repeatable reports whether a second such call changes nothing more than the first.
-func (o Operation) Repeatable() bool { return !o.Sends() && o != ChangePushConfig }
+func (o Operation) Repeatable() bool { return !o.Sends() && o != ChangePushConfig && o != Other }
+
+// MayShowManyTasks reports whether one response may be about more than one task.
+func (o Operation) MayShowManyTasks() bool { return o == List || o == Other }
 
 // Call is what a request says about itself.
 type Call struct {
 	// Dialect is as the request's line and headers suggest, until the body has said otherwise.
 	Dialect Dialect
 	Version Version
+	// StatedVersion is the one that the request states, if any.
+	StatedVersion StatedVersion
 	// Operation is empty until the body has told it, if the path has not.
 	Operation Operation
 	// Method is the route as the dialect names it, where Operation does not tell all that the dialect needs.
@@ -107,6 +101,14 @@ type Call struct {
 
 	// activatedIn says which of extensionHeaders list the extension.
 	activatedIn [len(extensionHeaders)]bool
+}
+
+// WithUnknownMethod returns what can be said of a call that states its version, and has no method that we know.
+func (c *Call) WithUnknownMethod() Call {
+	return Call{
+		Dialect: c.Dialect, Version: c.StatedVersion.Family(), StatedVersion: c.StatedVersion, Operation: Other,
+		RequestID: c.RequestID, Guessed: true, activatedIn: c.activatedIn,
+	}
 }
 
 const maxReferences = 16

@@ -42,12 +42,19 @@ type Response struct {
 	Fetched *Failure
 }
 
+// IsLines reports whether the body may have failures, and is not read but line by line.
+func (r *Response) IsLines() bool {
+	// An unknown method may be a download, of which this is a range.
+	return r.Format == frame.Opaque && r.Call.Operation != "" && (r.Call.Operation != Other || r.Status == http.StatusOK)
+}
+
 // Renames reports whether any id is replaced.
 func (r *Response) Renames() bool { return r.PublicID != "" || r.PublicContext != "" }
 
 // IsStream reports whether the body is a series of events.
 func (r *Response) IsStream() bool {
-	return r.Format == frame.Events || r.Format == frame.GRPC && r.Call.Operation.Streams() && r.Header[frame.GRPCStatus] == nil
+	mayStream := r.Call.Operation.Streams() || r.Call.Operation == Other
+	return r.Format == frame.Events || r.Format == frame.GRPC && mayStream && r.Header[frame.GRPCStatus] == nil
 }
 
 // Classify returns the failure that the evidence describes.

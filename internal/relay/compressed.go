@@ -18,7 +18,7 @@ import (
 
 // This file decodes a compressed JSON request, which would otherwise get past redact and deduplicate unrecognised.
 
-var errNotA2A = errors.New("the request is not A2A")
+var errNoKnownCall = errors.New("the request is no call that we know")
 
 func (rl *Relay) mustDecode(r *http.Request, detected a2a.Call) bool {
 	return (rl.redactor != nil || rl.deduper != nil && !rl.dryRun) && httpmsg.EncodingOf(r.Header) != httpmsg.Identity &&
@@ -71,8 +71,8 @@ func (d *decodedRequest) decode(r *http.Request, detected a2a.Call) (a2a.Call, e
 // Write takes the decoded bytes.
 func (d *decodedRequest) Write(p []byte) (int, error) {
 	d.reader.Scan(p)
-	if _, recognition := d.reader.Call(); recognition == a2a.NotA2A {
-		return 0, errNotA2A
+	if call, recognition := d.reader.Call(); recognition == a2a.NotA2A || call.Operation == a2a.Other {
+		return 0, errNoKnownCall
 	}
 	return d.plain.Write(p)
 }

@@ -70,6 +70,8 @@ func (d *dryRun) decide(run *run, failure *a2a.Failure) retry.Decision {
 		isCommitted = c.task.hasOutput
 	}
 	switch facts.Work = run.work(isCommitted); {
+	case c.a2a.Operation == a2a.Other:
+		facts.Obstacle = retry.UnknownMethod
 	case c.request.Length() > int64(c.relay.maxBuffer):
 		facts.Obstacle = retry.TooLarge
 	case c.a2a.Ambiguous:

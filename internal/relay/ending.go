@@ -72,6 +72,7 @@ func (r *run) end() (how ending) {
 func (r *run) endWithoutResponse() ending {
 	c, err := r.call, r.attempt.Err
 	c.reply.BeginWithout(r.attempt.Header)
+	c.intake.isAnswered = true
 	if c.intake.Refuses() && c.recognize() {
 		r.yield(new(notHeld(c)))
 		return ownError

@@ -33,6 +33,8 @@ type intake struct {
 	// refusesKey says that the request flows, so that an idempotency key in it could not be honoured. isRefused says that it has had one.
 	refusesKey bool
 	isRefused  atomic.Bool
+	// isAnswered says that an attempt has had its response, or has ended without one. The request's lock guards it.
+	isAnswered bool
 	// namedInBody says that it takes the body to know the call.
 	namedInBody bool
 	// sent is nil unless an answer may be taken for an error. mu guards what it holds.
@@ -115,7 +117,7 @@ func (c *call) open(w http.ResponseWriter, r *http.Request, detected a2a.Call) b
 func mayReadAhead(r *http.Request, detected a2a.Call, dryRun bool) bool {
 	expects := r.Header["Expect"] != nil
 	switch {
-	case caddyhttp.IsIncremental(r.Header), dryRun && expects:
+	case caddyhttp.IsIncremental(r.Header), dryRun && expects, detected.Operation == a2a.Other:
 		return false
 	case detected.Operation != "", r.ContentLength > 0 && !expects:
 		return true
@@ -144,7 +146,7 @@ func (in *intake) Scan(p []byte) (keep bool) {
 	if in.refusesKey && call.HasKey && recognition != a2a.NotA2A {
 		in.isRefused.Store(true)
 	}
-	return recognition == a2a.Undecided || recognition == a2a.Recognised
+	return recognition == a2a.Undecided || recognition == a2a.Recognised && call.Operation != a2a.Other
 }
 
 func (in *intake) wasSent(text string) bool {
@@ -198,6 +200,11 @@ func (c *call) recognize() bool {
 		return true // A repeat's body is whole, and it has since changed the call.
 	}
 	known, recognition := c.intake.current()
+	if recognition != a2a.Recognised && recognition != a2a.NotA2A && known.StatedVersion != "" && c.intake.isAnswered {
+		// The body has not shown a method in time, but the request has said that it is A2A.
+		known = known.WithUnknownMethod()
+		recognition = a2a.Recognised
+	}
 	if recognition != a2a.Recognised {
 		return c.a2a.Operation != ""
 	}
@@ -221,7 +228,8 @@ func (in *intake) finishUpload(run *run) {
 		return
 	}
 	known, recognition := in.current()
-	hasID := in.namedInBody || known.Dialect != in.call.Dialect
+	mayBeStream := known.Operation == a2a.Other && in.request.Length() < 0
+	hasID := (in.namedInBody || known.Dialect != in.call.Dialect) && !mayBeStream
 	if _, isFault := run.attempt.Fault(); isFault && !run.attempt.Sent() && !run.call.relay.dryRun &&
 		(keeping == attempt.SoFar || recognition == a2a.Recognised && hasID) {
 		body.Drain()

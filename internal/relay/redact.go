@@ -37,7 +37,7 @@ type signs struct{ isUnread, isHealthy bool }
 
 // mayLeak notes an event, and reports whether it has, or may have, a failure's words.
 func (s *signs) mayLeak(response *a2a.Response, event *a2a.Event) (mayHide bool) {
-	isLines := response.Format == frame.Opaque && response.Call.Operation != ""
+	isLines := response.IsLines()
 	if s.isUnread = s.isUnread || event.Problem != nil; s.isUnread || isLines {
 		mayHide, s.isHealthy = response.Call.Dialect.MayHideFailure(event.Bytes, s.isHealthy)
 	}

@@ -86,6 +86,8 @@ func (r *retrier) close() {
 func (r *retrier) obstacle() retry.Reason {
 	c := r.call
 	switch keeping := c.request.Body.Keeping(); {
+	case c.a2a.Operation == a2a.Other:
+		return retry.UnknownMethod
 	case keeping == attempt.NoMemory, c.a2a.Ambiguous && c.intake.starved():
 		return retry.NoMemory
 	case keeping != attempt.Whole, !c.request.Isolated():

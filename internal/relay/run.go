@@ -116,6 +116,7 @@ func (c *call) newRunOf(number int) *run {
 		c.record.Attempt(c.reply.Attempts)
 	}
 	r.call, r.sink, r.number, r.drainTime, c.keepAlive.silentSince = c, r, c.reply.Attempts, drainLimit, c.started
+	r.response.Call = &c.a2a // An attempt may end with no response, and its error is looked at as any event is.
 	switch {
 	case c.reply.Committed():
 		r.attempt.Header = http.Header{} // What has been sent is not this attempt's.
@@ -135,6 +136,7 @@ func (c *call) newRunOf(number int) *run {
 func (r *run) takeOver(own ownWriter) *run {
 	next := &run{call: r.call, number: r.number, own: own, setCookies: r.setCookies, attempt: attempt.Attempt{Header: http.Header{}, Aborted: true}}
 	next.sink = next
+	next.response.Call = &r.call.a2a
 	return next
 }
 
@@ -180,7 +182,7 @@ func (r *run) prepareRequest() bool {
 	if c.router != nil {
 		c.router.plan()
 	}
-	r.attempt.AvoidStale = c.retrier != nil && !c.a2a.Operation.Repeatable()
+	r.attempt.AvoidStale = c.retrier != nil && !c.a2a.Operation.Repeatable() && c.a2a.Operation != a2a.Other
 	r.keepsRequest = c.router.maySearch() || c.retrier != nil && (c.request.Body.Keeping() == attempt.SoFar || c.retrier.mayRetry(false))
 	return true
 }
@@ -246,7 +248,7 @@ func (r *run) drop(event *a2a.Event) {
 
 // restoreResponse makes an earlier run's the response that the caller gets.
 func (r *run) restoreResponse() {
-	if r.response.Call == nil {
+	if r.response.Status == 0 {
 		r.call.reply.BeginWithout(r.attempt.Header)
 	} else {
 		r.call.reply.Begin(&r.response)

@@ -26,6 +26,7 @@ func (r *run) Begin(status int, header http.Header) {
 		r.setCookies = header["Set-Cookie"]
 	}
 	c.intake.closeIfUnfinished(r.attempt.Header)
+	c.intake.isAnswered = true
 	if c.recognize() {
 		response.Format, response.UpstreamStatus = c.a2a.Dialect.FormatOf(status, header), r.attempt.UpstreamStatus(status)
 	}
@@ -73,7 +74,7 @@ func (r *run) newDecoder() a2a.Decoder {
 		response.Format = frame.Opaque
 	}
 	if response.Format == frame.Opaque {
-		if response.Redacts && response.Call.Operation != "" && encoding == httpmsg.Identity {
+		if response.Redacts && response.IsLines() && encoding == httpmsg.Identity {
 			return new(lineDecoder)
 		}
 		return new(a2a.Unread)

@@ -2,6 +2,7 @@
 package a2agrpc
 
 import (
+	"cmp"
 	"net/http"
 	"path"
 	"strings"
@@ -52,9 +53,9 @@ func (d Dialect) Detect(r *http.Request) (a2a.Call, bool) {
 	}
 	service, method := path.Split(r.URL.Path)
 	version, known := services[path.Base(service)]
-	call := a2a.Call{Dialect: d, Version: version, Operation: methods[method], Method: method}
+	call := a2a.Call{Dialect: d, Version: version, Operation: cmp.Or(methods[method], a2a.Other), Method: method}
 	call.Timeout = a2a.Timeout(r.Header)
-	return call, known && call.Operation != ""
+	return call, known
 }
 
 func isProtobuf(header http.Header) bool {

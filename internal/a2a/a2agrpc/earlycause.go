@@ -9,8 +9,8 @@ import (
 
 // withoutEarlyCause returns the change to a response's message that takes a failure's early cause out of all metadata.
 // It leaves a failed task's own status and metadata, which are redacted as the failure.
-func withoutEarlyCause(call *a2a.Call) change {
-	fields := numbersOf(call.Version)
+func withoutEarlyCause(version a2a.Version, operation a2a.Operation) change {
+	fields := numbersOf(version)
 	metadata := func(object protoedit.Message) protoedit.Message {
 		kept := object.WithoutIf(structFields, func(entry protoedit.Message) bool {
 			return bytes.HasPrefix(entry.Get(mapKey), []byte(a2a.EarlyCausePrefix))
@@ -32,7 +32,7 @@ func withoutEarlyCause(call *a2a.Call) change {
 	message := all(in(messageMetadata, metadata), in(messageParts, part))
 	artifact := all(in(fields.artifactMetadata, metadata), in(fields.artifactParts, part))
 	status := in(parentStatus, in(statusMessageField, message))
-	return inPayload(call, payloadChanges{
+	return inPayload(operation, payloadChanges{
 		task:          all(unlessFailed(all(status, in(taskMetadata, metadata))), in(taskHistory, message), in(taskArtifacts, artifact)),
 		message:       message,
 		statusEvent:   unlessFailed(all(status, in(fields.eventMetadata, metadata))),

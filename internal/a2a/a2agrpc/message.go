@@ -1,6 +1,8 @@
 package a2agrpc
 
 import (
+	"unicode/utf8"
+
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
@@ -18,7 +20,7 @@ func readMessage(response *a2a.Response, encoded []byte, streamed *evidence.Sole
 	if !message.Valid() {
 		return nil, a2a.Event{Piece: frame.Piece{Problem: a2a.ErrProtobuf}}
 	}
-	switch operation := response.Call.Operation; {
+	switch operation := shapeOf(response.Call, message); {
 	case operation == a2a.Get, operation == a2a.Cancel:
 		edited = readParents(response, message, wholeMessage, &event, streamed)
 	case operation == a2a.List:
@@ -58,6 +60,28 @@ func readMessage(response *a2a.Response, encoded []byte, streamed *evidence.Sole
 		edited = renamed
 	}
 	return edited, event
+}
+
+// shapeOf returns the operation whose responses are like this message. For an unknown method
+// only the message can tell, and one that is not plainly a task or a status event is left unread.
+func shapeOf(call *a2a.Call, message protoedit.Message) a2a.Operation {
+	switch {
+	case call.Operation != a2a.Other:
+		return call.Operation
+	case isParent(message):
+		return a2a.Get
+	case isParent(message.Get(responseTask)):
+		return a2a.List // A stream's task event is read as a list of one is.
+	case isParent(message.Get(responseStatusUpdate)):
+		return a2a.Stream
+	}
+	return a2a.Other
+}
+
+func isParent(encoded protoedit.Message) bool {
+	id := encoded.Get(parentID)
+	_, isValid := parseParent(encoded, true)
+	return isValid && len(id) > 0 && utf8.Valid(id) && encoded.Get(parentStatus).Varint(statusState) != 0
 }
 
 // saysNotFinal reports whether a status event leaves its stream open. 1.0 cannot say so.

@@ -38,7 +38,7 @@ func (Dialect) Redact(response *a2a.Response, event *a2a.Event, redactions a2a.R
 		return err
 	}
 	if bytes.Contains(message, []byte(a2a.EarlyCausePrefix)) {
-		if changed := withoutEarlyCause(response.Call)(message); changed != nil {
+		if changed := withoutEarlyCause(response.Call.Version, shapeOf(response.Call, message))(message); changed != nil {
 			message = changed
 			event.Bytes = frame.GRPCFrame(message)
 			event.Changed = true
@@ -55,12 +55,13 @@ func (Dialect) Redact(response *a2a.Response, event *a2a.Event, redactions a2a.R
 			return encoded
 		}
 	}
-	if operation := response.Call.Operation; operation == a2a.Get || operation == a2a.Cancel {
+	operation := shapeOf(response.Call, message)
+	if operation == a2a.Get || operation == a2a.Cancel {
 		message = redact(true)(message)
 	} else if message = rewritten(message, responseTask, redact(true)); operation != a2a.List {
 		message = rewritten(message, responseStatusUpdate, redact(false))
 	}
-	if operation := response.Call.Operation; operation.Sends() || operation == a2a.Subscribe {
+	if operation.Sends() || operation == a2a.Subscribe {
 		message = message.Only(responseTask, responseStatusUpdate)
 	}
 	event.Bytes, event.Changed = frame.GRPCFrame(message), true

@@ -82,7 +82,7 @@ func inResponse(call *a2a.Call, toID, toContext change) change {
 	own, message := all(in(parentID, toID), in(parentContextID, toContext)), all(in(messageTaskID, toID), in(messageContextID, toContext))
 	statusEvent := all(own, in(parentStatus, in(statusMessageField, message)))
 	if call.Operation != a2a.ReadPushConfig && call.Operation != a2a.ChangePushConfig {
-		return inPayload(call, payloadChanges{task: all(statusEvent, in(taskHistory, message)), message: message, statusEvent: statusEvent, artifactEvent: own})
+		return inPayload(call.Operation, payloadChanges{task: all(statusEvent, in(taskHistory, message)), message: message, statusEvent: statusEvent, artifactEvent: own})
 	}
 	config := in(configTaskID, toID)
 	if call.Version != a2a.V10 {
@@ -98,13 +98,13 @@ func inResponse(call *a2a.Call, toID, toContext change) change {
 type payloadChanges struct{ task, message, statusEvent, artifactEvent change }
 
 // inPayload returns the change to a response's message that makes the right one of changes to whatever it carries.
-func inPayload(call *a2a.Call, changes payloadChanges) change {
-	switch call.Operation {
+func inPayload(operation a2a.Operation, changes payloadChanges) change {
+	switch operation {
 	case a2a.Get, a2a.Cancel:
 		return changes.task
 	case a2a.List:
 		return in(responseTask, changes.task)
-	case a2a.Send, a2a.Stream, a2a.Subscribe:
+	case a2a.Send, a2a.Stream, a2a.Subscribe, a2a.Other:
 		return all(in(responseTask, changes.task), in(responseMessage, changes.message),
 			in(responseStatusUpdate, changes.statusEvent), in(responseArtifactUpdate, changes.artifactEvent))
 	default:

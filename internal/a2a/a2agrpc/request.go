@@ -25,6 +25,9 @@ type requestReader struct {
 
 // ReadRequest implements [a2a.Dialect].
 func (Dialect) ReadRequest(call a2a.Call, header http.Header, limits *frame.Limits) a2a.RequestReader {
+	if call.Operation == a2a.Other {
+		return nil
+	}
 	return &requestReader{call: call, framer: frame.GRPCFramer{Limits: limits}, encoding: header.Get(encodingHeader), length: -1}
 }
 

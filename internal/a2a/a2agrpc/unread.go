@@ -36,11 +36,15 @@ func (d *decoder) peek(piece frame.Piece) bool {
 // readStart completes the event of a frame that cannot be read whole, from the start of that frame.
 func (d *decoder) readStart(start []byte) {
 	parent, isHealthy := parentAtStart(d.response.Call, start)
-	state := protoedit.Message(startOf(parent, parentStatus)).Varint(statusState)
+	state := stateAtStart(parent)
 	d.event.IsFailing = !isHealthy && (state == 0 || state == stateFailed)
 	if d.event.TaskID == "" && state != 0 {
 		d.event.TaskID = string(protoedit.Message(parent).Get(parentID))
 	}
+}
+
+func stateAtStart(parent []byte) uint64 {
+	return protoedit.Message(startOf(parent, parentStatus)).Varint(statusState)
 }
 
 // parentAtStart returns as much of a task or a status event as the start of a frame has.
@@ -62,6 +66,13 @@ func parentAtStart(call *a2a.Call, start []byte) (parent []byte, isHealthy bool)
 		return nil, false
 	case operation == a2a.Get, operation == a2a.Cancel:
 		return message, false
+	case operation == a2a.Other:
+		for _, parent := range [][]byte{message, startOf(message, responseTask), startOf(message, responseStatusUpdate)} {
+			if stateAtStart(parent) == stateFailed {
+				return parent, false
+			}
+		}
+		return nil, true
 	case !operation.Sends() && operation != a2a.Subscribe:
 		return nil, true
 	case startOf(message, responseMessage) != nil, startOf(message, responseArtifactUpdate) != nil:

@@ -1,7 +1,6 @@
 package a2ajson
 
 import (
-	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/evidence"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
@@ -34,7 +33,7 @@ func (a *artifacts) evidence() *evidence.SoleArtifact {
 
 // followsOneTask reports whether an earlier message's artifact belongs to the task of a later one.
 func (r *reader) followsOneTask() bool {
-	return r.response.Format == frame.Events && r.response.Call.Operation != a2a.List
+	return r.response.Format == frame.Events && !r.response.Call.Operation.MayShowManyTasks()
 }
 
 // beginArtifact implements part of [jsonscan.Visitor].

@@ -87,14 +87,12 @@ func detectREST(r *http.Request) (a2a.Call, bool) {
 		prefix = detectTaskRoute(&call, r.Method, prefix, last)
 	}
 	if call.Operation == "" && call.Method == "" {
-		return a2a.Call{}, false
+		return detectUnknownRoute(r, last)
 	}
-	switch version := statedVersion(r); {
+	switch version := a2a.VersionOf(r); {
 	case version != "":
 		call.Guessed = false
-		if strings.HasPrefix(version, "0.") {
-			call.Version = a2a.V03
-		}
+		call.Version = version.Family()
 	case strings.HasSuffix(prefix, "/v1"):
 		call.Version = a2a.V03
 	}
@@ -102,6 +100,18 @@ func detectREST(r *http.Request) (a2a.Call, bool) {
 		call.TenantPath = prefix + "/"
 	}
 	return call, true
+}
+
+// detectUnknownRoute recognises a request that states its version and cannot be JSON-RPC. last is the end of its path.
+func detectUnknownRoute(r *http.Request, last string) (a2a.Call, bool) {
+	call := a2a.Call{Dialect: REST, StatedVersion: a2a.VersionOf(r)}
+	// A custom verb may take a stream, whose first bytes must not be waited for. Agno has such routes for JSON-RPC's task methods.
+	hasVerb := strings.Contains(last, ":") && !strings.HasPrefix(last, "tasks:")
+	mayBeJSONRPC := r.Method == http.MethodPost && r.ContentLength != 0 && !hasVerb
+	if call.StatedVersion == "" || mayBeJSONRPC || r.Method == http.MethodHead || r.Method == http.MethodOptions {
+		return a2a.Call{}, false
+	}
+	return call.WithUnknownMethod(), true
 }
 
 const pushConfigs = "pushNotificationConfigs"
@@ -133,19 +143,6 @@ func detectTaskRoute(call *a2a.Call, httpMethod, prefix, last string) string {
 		call.Operation, call.TaskID, call.Guessed = operation, id, last != pushConfigs
 	}
 	return prefix
-}
-
-func statedVersion(r *http.Request) string {
-	if version := r.Header.Get(a2a.VersionHeader); version != "" || r.URL.RawQuery == "" {
-		return version
-	}
-	query, _ := url.ParseQuery(r.URL.RawQuery) // It returns the pairs that it could read.
-	for name, values := range query {
-		if strings.EqualFold(name, a2a.VersionHeader) {
-			return values[0]
-		}
-	}
-	return ""
 }
 
 // cutSegment is cutLast for an escaped path, in which a task's id may have a slash. It unescapes the segment.

@@ -47,7 +47,7 @@ func (r *reader) Begin(mark jsonscan.Mark, offset int64, first byte) (keep int) 
 		}
 	case atError:
 		response := r.response
-		if first == '{' && (response.Call.Dialect == JSONRPC || response.Format == frame.Events || response.Status >= http.StatusBadRequest) {
+		if first == '{' && (response.Call.Dialect == JSONRPC || response.Call.Operation == a2a.Other || response.Format == frame.Events || response.Status >= http.StatusBadRequest) {
 			r.errorFrom = offset
 			return response.Limits.Max
 		}
@@ -186,7 +186,7 @@ func (r *reader) endError(raw []byte) {
 
 func (r *reader) endParent(p *parent) {
 	r.settle(p)
-	if id := p.task(); len(id) > 0 && string(id) != r.event.TaskID && r.response.Call.Operation != a2a.List {
+	if id := p.task(); len(id) > 0 && string(id) != r.event.TaskID && !r.response.Call.Operation.MayShowManyTasks() {
 		r.event.TaskID = string(id)
 	}
 	if p.final == 't' {

@@ -18,8 +18,8 @@ type reader struct {
 	schema   *jsonscan.Schema
 	scanner  jsonscan.Scanner
 
-	// A result may itself be a parent and also hold one, so two can be open.
-	parents [2]parent
+	// A result may itself be a parent and also hold one, and so may the envelope of an unknown method's.
+	parents [3]parent
 	depth   int
 	// errorFrom is where the error being read began, or -1.
 	errorFrom int64
@@ -167,7 +167,7 @@ func (r *reader) startsLikeLastArtifact(p []byte) bool {
 // skipRest ends the reading of a healthy message, once its task is known.
 func (r *reader) skipRest() {
 	known := r.event.TaskID != "" || r.depth > 0 && len(r.parents[r.depth-1].task()) > 0
-	if !known || r.response.WatchContext && r.event.ContextID == "" && r.response.Format == frame.Document || r.renames.active() || len(r.findings) > 0 || r.expecting != anyMessage || r.response.Call.Operation == a2a.List {
+	if !known || r.response.WatchContext && r.event.ContextID == "" && r.response.Format == frame.Document || r.renames.active() || len(r.findings) > 0 || r.expecting != anyMessage || r.response.Call.Operation.MayShowManyTasks() {
 		return
 	}
 	for i := range r.depth {

@@ -3,7 +3,6 @@ package a2ajson
 import (
 	"unsafe"
 
-	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 )
@@ -44,7 +43,7 @@ func (r *reader) Flow(why error) (mayChange bool) {
 		r.dropWhole()
 	}
 	operation := r.response.Call.Operation
-	if r.Need() == frame.Nothing || len(r.findings) == 0 && (r.healthy && !r.renames.active() && operation != a2a.List || operation.ReturnsCard()) {
+	if r.Need() == frame.Nothing || len(r.findings) == 0 && (r.healthy && !r.renames.active() && !operation.MayShowManyTasks() || operation.ReturnsCard()) {
 		r.mode = frozen
 		return false
 	}

@@ -88,33 +88,52 @@ func redactError(object jsonscan.Value, r *a2a.Redaction, isA2A bool) string {
 
 // taskEdits looks wherever the reader does, in every copy of a member.
 func (b Binding) taskEdits(call *a2a.Call, root jsonscan.Value, redactions a2a.Redactions) (edits []jsonscan.Edit) {
-	results := []jsonscan.Value{root}
-	if b == JSONRPC {
-		results = slices.Collect(root.Named("result"))
+	if b != JSONRPC || call.Operation == a2a.Other {
+		edits = resultEdits(call, root, redactions)
 	}
-	for _, result := range results {
-		wrapped := slices.Collect(result.Named("task", "statusUpdate", "status_update"))
-		if !isFailed(result) && slices.ContainsFunc(wrapped, isFailed) {
-			edits = append(edits, onlyMembers(result, wrapperMembers)...)
+	if b == JSONRPC || call.Operation == a2a.Other {
+		// A root that has failed loses any result, as it does every member that is not a task's.
+		if edits != nil && (isFailed(root) || wrapsFailure(root)) {
+			return edits
 		}
-		parents := append(wrapped, result)
-		if isFailed(result) {
-			parents = []jsonscan.Value{result} // It loses whatever it wraps, as it does any member that is not a task's.
+		for result := range root.Named("result") {
+			edits = append(edits, resultEdits(call, result, redactions)...)
 		}
+	}
+	return edits
+}
+
+func resultEdits(call *a2a.Call, result jsonscan.Value, redactions a2a.Redactions) (edits []jsonscan.Edit) {
+	var parents []jsonscan.Value
+	switch {
+	case isFailed(result):
+		parents = []jsonscan.Value{result}
+	case wrapsFailure(result):
+		parents = wrappedIn(result)
+		edits = onlyMembers(result, wrapperMembers)
+	default:
 		for _, list := range append(slices.Collect(result.Named("tasks")), result) {
 			for _, listed := range list.Members {
-				if list.IsArray() && !isFailed(result) && !slices.ContainsFunc(wrapped, isFailed) {
+				if list.IsArray() {
 					parents = append(parents, listed)
 				}
 			}
 		}
-		for _, parent := range parents {
-			if isFailed(parent) {
-				edits = append(edits, redactParent(call, parent, redactions.For(cmp.Or(parent.Member("taskId", "task_id").Str, parent.Member("id").Str)))...)
-			}
+	}
+	for _, parent := range parents {
+		if isFailed(parent) {
+			edits = append(edits, redactParent(call, parent, redactions.For(cmp.Or(parent.Member("taskId", "task_id").Str, parent.Member("id").Str)))...)
 		}
 	}
 	return edits
+}
+
+func wrappedIn(result jsonscan.Value) []jsonscan.Value {
+	return slices.Collect(result.Named("task", "statusUpdate", "status_update"))
+}
+
+func wrapsFailure(result jsonscan.Value) bool {
+	return slices.ContainsFunc(wrappedIn(result), isFailed)
 }
 
 // These are the members that A2A has up to 1.0, as plainName writes them. A later version may put a failure's words in any other.

@@ -99,6 +99,8 @@ type requestReader struct {
 	scanner jsonscan.Scanner
 	seen    uint32 // a bit for each mark
 	foreign bool
+	// isBatch says that the body is a list, which is not read even if the request states its version.
+	isBatch bool
 	// method is the one that the body names, if that is A2A's.
 	method method
 	// hasParams says that params is an object, and protoRole that the message's role is written ROLE_….
@@ -134,7 +136,7 @@ func (*requestReader) Stop() {}
 func (r *requestReader) Close() { requestReaders.Put(r) }
 
 func (r *requestReader) Scan(p []byte) {
-	if r.foreign {
+	if r.foreign && r.call.StatedVersion == "" { // An unknown method's id may yet come.
 		return
 	}
 	err := r.scanner.Scan(p)
@@ -176,11 +178,16 @@ func (r *requestReader) Call() (a2a.Call, a2a.Recognition) {
 	if operation == a2a.List {
 		call.ContextID = r.listedContext
 	}
+	// MCP has methods of these names, which name the task differently.
+	isMCP := r.hasParamsTaskID && call.Version == a2a.V03 && (operation == a2a.Get || operation == a2a.Cancel || operation == a2a.List)
 	switch {
-	case r.foreign:
+	case (r.foreign || isMCP) && (call.StatedVersion == "" || r.isBatch):
 		return call, a2a.NotA2A
-	case r.hasParamsTaskID && call.Version == a2a.V03 && (operation == a2a.Get || operation == a2a.Cancel || operation == a2a.List):
-		return call, a2a.NotA2A // MCP has methods of these names, which name the task differently.
+	case r.foreign, isMCP:
+		if !r.saw(atJSONRPC) && !r.saw(atMethod) {
+			call.Dialect = REST
+		}
+		return call.WithUnknownMethod(), a2a.Recognised
 	case operation == "" && r.saw(atUnknownMember) && !r.saw(atMethod) && !r.saw(atParams) && !r.saw(atSentMessage):
 		return call, a2a.Unlikely // It has a member that JSON-RPC does not, and none yet that it does.
 	case operation == "":
@@ -215,6 +222,7 @@ func (r *requestReader) Begin(mark jsonscan.Mark, _ int64, first byte) int {
 	switch mark {
 	case atEnvelope:
 		r.foreign = first != '{' && r.call.Operation == ""
+		r.isBatch = first == '['
 	case atJSONRPC, atSentParts, atSentContent, atUnknownMember:
 		return 0
 	case atParams:

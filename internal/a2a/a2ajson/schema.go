@@ -72,6 +72,8 @@ var responseSchemas = func() (schemas [layouts]*jsonscan.Schema) {
 func schemaFor(x *a2a.Response) *jsonscan.Schema {
 	var l layout
 	switch x.Call.Operation {
+	case a2a.Other:
+		return unknownMethodSchema
 	case a2a.PublicCard, a2a.ExtendedCard:
 	case a2a.ReadPushConfig, a2a.ChangePushConfig:
 		if l = withPushConfig; x.Call.Version == a2a.V01 {
@@ -97,18 +99,30 @@ func schemaFor(x *a2a.Response) *jsonscan.Schema {
 	return responseSchemas[l]
 }
 
+// unknownMethodSchema looks wherever any known method has a task, with an envelope or without.
+var unknownMethodSchema = func() *jsonscan.Schema {
+	root := (withTask | withList).schema()
+	(withTask | withList).addResult(root.At("result"))
+	return root
+}()
+
 func (l layout) schema() *jsonscan.Schema {
 	root := new(jsonscan.Schema)
 	root.Add("error", atError)
-	result := root
 	if l&enveloped != 0 {
-		result = root.At("result")
+		l.addResult(root.At("result"))
+	} else {
+		l.addResult(root)
 	}
-	switch {
-	case l&withList != 0:
+	return root
+}
+
+func (l layout) addResult(result *jsonscan.Schema) {
+	if l&withList != 0 {
 		l.addParent(result.At("tasks.#"))
 		l.addParent(result.At("#"))
-	case l&withTask != 0:
+	}
+	if l&withTask != 0 {
 		l.addParent(result)
 		l.addParent(result.At("task"))
 		l.addParent(result.At("statusUpdate"))
@@ -128,7 +142,6 @@ func (l layout) schema() *jsonscan.Schema {
 	if l&renaming != 0 {
 		l.addIDs(result)
 	}
-	return root
 }
 
 func (l layout) addParent(parent *jsonscan.Schema) {

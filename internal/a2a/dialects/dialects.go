@@ -20,6 +20,7 @@ func Detect(r *http.Request) (call a2a.Call, ok bool) {
 	}
 	for _, dialect := range all {
 		if call, ok = dialect.Detect(r); ok {
+			call.StatedVersion = a2a.VersionOf(r)
 			call.ReadActivation(r.Header)
 			break
 		}
