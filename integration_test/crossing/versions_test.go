@@ -97,3 +97,34 @@ func TestAnUnknownMethodsStreamedRequestIsNotHeldUp(t *testing.T) {
 		}
 	})
 }
+
+func TestASendOfALaterVersionGetsOnlyPlainRetry(t *testing.T) {
+	slowFailure := step{at: 10 * time.Second, state: failed, text: rateLimit}
+	for name, test := range map[string]struct {
+		operation
+		failure step
+		want    promise
+	}{
+		"a blocking send":           {send, slowFailure, promise{completed, 2}},
+		"a stream that is held":     {stream, hitsLimit, promise{completed, 2}},
+		"a stream that has gone on": {stream, slowFailure, promise{"failed transient", 1}},
+		"a polled task":             {get, hitsLimit, promise{"failed transient", 1}},
+	} {
+		onEveryBinding(t, name, options{recovers}, []script{{test.failure}, answers}, func(t *testing.T, c *caller) {
+			c.header.Set("A2A-Version", "1.1")
+			if c.isOld() && c.protocol == httpJSON {
+				c.binding.version = "1.0" // The header alone tells the versions of this binding apart.
+				c.agent.binding = c.binding
+			}
+			got := crossing{operation: test.operation, behaviour: new(behaviour)}.play(c)
+			c.require(got, test.want.end, test.want.runs)
+			if want := runID(test.want.runs); got.taskIDs[0] != want {
+				t.Errorf("got the task %s, want the agent's own %s", got.taskIDs, want)
+			}
+			c.start()
+			if warnings := c.logs.FilterMessageSnippet("above 1.0").Len(); warnings != 1 {
+				t.Errorf("there were %d warnings", warnings)
+			}
+		})
+	}
+}

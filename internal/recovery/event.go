@@ -111,6 +111,8 @@ type Origin struct {
 	ContextID    string
 	NamesContext bool
 	IsMetered    bool
+	// IsPlain says that the send is only retried, and never waits out an outage.
+	IsPlain bool
 	// Tally is as of the run whose id is public.
 	Tally task.Tally
 }

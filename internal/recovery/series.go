@@ -41,6 +41,7 @@ func (s *Series) Begin(supervisor *Supervisor, reporter Reporter, started time.T
 func (s *Series) Describe(origin Origin) {
 	if s.record.Attempts == 0 && s.record.PublicID == "" {
 		s.origin, s.isRead = origin, origin.Kind == retry.Read
+		s.isPlain = s.isRead || origin.IsPlain
 		s.origin.Tally.Attempts = 1
 	}
 }
@@ -63,7 +64,7 @@ func (s *Series) PublicID() string { return s.record.PublicID }
 func (s *Series) IsStored() bool { return s.mayBeStored }
 
 // waitsForGate is false where a retry that the budget cannot pay for at once is not made.
-func (s *Series) waitsForGate() bool { return s.Ledger != nil && !s.isRead }
+func (s *Series) waitsForGate() bool { return s.Ledger != nil && !s.isPlain }
 
 // Publish says that the caller's stream is being given the id of the current run. Nothing is stored yet.
 func (s *Series) Publish(where Location) {

@@ -23,7 +23,7 @@ const (
 
 // Supervisor performs the effects of [Step] for one directive.
 type Supervisor struct {
-	// Policy is for sends, and ReadPolicy for other calls.
+	// Policy is for sends, and ReadPolicy for other calls and for sends that get only plain retry.
 	Policy, ReadPolicy retry.Policy
 	Budget             Budget
 	Gate               *Gate
@@ -86,6 +86,8 @@ type handle struct {
 	*Supervisor
 	reporter Reporter
 	isRead   bool
+	// isPlain says that the call has the limits of plain retry, as a read does.
+	isPlain bool
 	// record is as this call last saw it. One with no PublicID is never stored.
 	record task.Record
 	// token is empty until the call has an event to report.
@@ -100,7 +102,7 @@ type handle struct {
 
 // policy follows a reload that has lowered the attempts, or taken recover away.
 func (h *handle) policy() retry.Policy {
-	if h.isRead {
+	if h.isPlain {
 		return h.ReadPolicy
 	}
 	policy := h.Policy

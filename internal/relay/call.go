@@ -310,6 +310,14 @@ func (c *call) callerLeft() bool { return c.reply.Err() != nil || c.ctx.Err() !=
 // mayRepeat reports whether an attempt may be dropped for another.
 func (c *call) mayRepeat() bool { return c.retrier != nil || c.router.maySearch() }
 
+// recovers reports whether recover applies to the runs that the call starts or reads, even if only in a dry run.
+func (c *call) recovers() bool { return c.relay.recovers && !isSendOfLaterVersion(&c.a2a) }
+
+// isSendOfLaterVersion reports whether a send's task may have its id in places that we do not know, and so could not map.
+func isSendOfLaterVersion(call *a2a.Call) bool {
+	return call.Operation.Sends() && call.StatedVersion.IsUnknown()
+}
+
 func (c *call) isNewSend() bool { return c.a2a.Operation.Sends() && !c.a2a.Bound }
 
 // publicTaskID returns the id that the caller knows its task by, or "".

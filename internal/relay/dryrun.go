@@ -66,7 +66,7 @@ func (d *dryRun) rehearse(run *run, event *a2a.Event) {
 func (d *dryRun) decide(run *run, failure *a2a.Failure) retry.Decision {
 	c, facts := d.call, d.call.relay.failureOf(failure)
 	isCommitted := d.isCommitted || !d.holdEnds.IsZero() && time.Now().After(d.holdEnds)
-	if c.relay.recovers && c.isNewSend() && run.response.IsStream() && a2a.IsRecoverable(c.task.id) {
+	if c.recovers() && c.isNewSend() && run.response.IsStream() && a2a.IsRecoverable(c.task.id) {
 		isCommitted = c.task.hasOutput
 	}
 	switch facts.Work = run.work(isCommitted); {

@@ -31,7 +31,7 @@ func (r *run) mayHold(event *a2a.Event) bool {
 		return false
 	}
 	isOpening := event.Kind == frame.Whole && event.Progress == a2a.Running && event.Problem == nil
-	return event.Kind == frame.Filler || isOpening && c.isNewSend() && !c.task.hasWorked && !c.relay.recovers
+	return event.Kind == frame.Filler || isOpening && c.isNewSend() && !c.task.hasWorked && !c.recovers()
 }
 
 // hold keeps an event back for up to the hold time. One that does not fit is delivered.

@@ -77,7 +77,7 @@ func (r *run) note(event *a2a.Event) {
 		r.noteContent(event)
 	}
 	t.stated, t.progress = cmp.Or(event.Progress, t.stated), t.progress.After(event, c.a2a.Bound && c.a2a.Operation.Sends())
-	t.hasSaid, t.hasWorked = t.hasSaid || event.Output, t.hasWorked || event.Output && !c.relay.recovers
+	t.hasSaid, t.hasWorked = t.hasSaid || event.Output, t.hasWorked || event.Output && !c.recovers()
 	if event.Progress > a2a.Replied {
 		t.ended = !event.NotFinal || len(event.Failures) > 0
 	}
@@ -97,7 +97,7 @@ func (r *run) noteContent(event *a2a.Event) {
 	c, t := r.call, &r.call.task
 	isStream, isFailure := r.response.IsStream(), len(event.Failures) > 0
 	switch {
-	case !c.relay.recovers && (!isStream || c.relay.dryRun), !isStream && !c.isNewSend():
+	case !c.recovers() && (!isStream || c.relay.dryRun), !isStream && !c.isNewSend():
 		return
 	case isStream && event.Kind == frame.Whole && event.Problem == nil && !isFailure && (r.deferStatus(event) || t.seen.NoteChunk(event.Bytes)):
 		return
@@ -118,7 +118,7 @@ func (r *run) noteContent(event *a2a.Event) {
 	if r.response.PublicID == "" {
 		t.id = cmp.Or(t.id, content.TaskID)
 	}
-	if t.contextID = cmp.Or(t.contextID, content.ContextID); c.relay.recovers && !t.hasOutput {
+	if t.contextID = cmp.Or(t.contextID, content.ContextID); c.recovers() && !t.hasOutput {
 		t.hasWorked = t.hasWorked || content.ShowsWork(event.Failure(), r.response.Progress)
 		isReply := content.Kind == a2a.OtherContent || content.Kind == a2a.MessageContent
 		t.hasOutput = isStream && !isFailure && (content.HasArtifacts() || content.State == a2a.Waiting || isReply)
@@ -134,7 +134,7 @@ func (r *run) noteContent(event *a2a.Event) {
 // status text has been output, only the last before a cut matters.
 func (r *run) deferStatus(event *a2a.Event) bool {
 	c := r.call
-	if !event.StatusOnly || len(event.Bytes) > maxUnreadStatus || !c.task.seen.HasStatusOutput() || c.relay.recovers || r.own != nil {
+	if !event.StatusOnly || len(event.Bytes) > maxUnreadStatus || !c.task.seen.HasStatusOutput() || c.recovers() || r.own != nil {
 		return false
 	}
 	r.unreadStatus = append(r.unreadStatus[:0], event.Bytes...)
@@ -213,7 +213,7 @@ func (r *run) recordFailures(event *a2a.Event) {
 
 // logsPolledFailures reports whether the call may show a task that has failed where plain retry cannot reach it: after its send was answered.
 func (c *call) logsPolledFailures() bool {
-	return c.relay.supervisor != nil && !c.relay.recovers && (c.a2a.Operation == a2a.Get || c.a2a.Operation == a2a.Subscribe)
+	return c.relay.supervisor != nil && !c.recovers() && (c.a2a.Operation == a2a.Get || c.a2a.Operation == a2a.Subscribe)
 }
 
 func (r *run) logPolledFailure(event *a2a.Event, verdict classify.Verdict) {

@@ -170,7 +170,7 @@ func (u *underRecovery) announce(run *run, event *a2a.Event) {
 		c.retrier.reportAnswer(told, end)
 	})
 	switch {
-	case !c.isNewSend() || !a2a.IsRecoverable(c.task.id) || c.task.delivered || len(event.Failures) > 0:
+	case !c.isNewSend() || !c.recovers() || !a2a.IsRecoverable(c.task.id) || c.task.delivered || len(event.Failures) > 0:
 	case run.response.IsStream():
 		series.Publish(created.Where)
 	case event.Kind == frame.Whole && event.Progress == a2a.Running && c.retrier.mayRetry(false):

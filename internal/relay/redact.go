@@ -102,7 +102,7 @@ func (r *run) isSealed() bool {
 
 // noteWorkBeforeRedaction is needed because the evidence may be in the failure's own metadata, or in a message that quotes the failure.
 func (r *run) noteWorkBeforeRedaction(event *a2a.Event) {
-	if c := r.call; c.relay.recovers && event.Kind == frame.Whole && event.Error() == nil {
+	if c := r.call; c.recovers() && event.Kind == frame.Whole && event.Error() == nil {
 		content, err := c.a2a.Dialect.ReadContent(&r.response, event.Bytes)
 		c.task.hasWorked = c.task.hasWorked || err == nil && content.ShowsWork(event.Failure(), r.response.Progress)
 	}

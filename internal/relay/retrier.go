@@ -43,6 +43,10 @@ func newRetrier(c *call) *retrier {
 func (r *retrier) describe() {
 	origin := originOf(&r.call.a2a)
 	origin.Tally.Deadline = r.call.deadlineWithin(r.call.a2a.Patience())
+	if r.call.relay.recovers && !r.call.recovers() {
+		origin.IsPlain = true
+		r.call.relay.observer.WarnOnce("a send at an A2A version above 1.0 gets plain retry and not recover, since its task's ids could not be mapped")
+	}
 	r.series.Describe(origin)
 }
 
@@ -113,7 +117,7 @@ func (r *retrier) mayRetry(isStreaming bool) bool {
 func (r *retrier) prepare(run *run) {
 	c, response := r.call, &run.response
 	run.held.memory = c.relay.memory.Lease(holdAllowance)
-	response.WatchOutput = !c.relay.recovers && c.isNewSend() && r.mayRetry(true) || c.recovery.watchesStatus()
+	response.WatchOutput = !c.recovers() && c.isNewSend() && r.mayRetry(true) || c.recovery.watchesStatus()
 	response.WatchContext = response.WatchContext || c.a2a.Operation.Sends()
 	if run.number > 1 && run.own == nil {
 		r.upstream = run.attempt.Upstream()
@@ -121,7 +125,7 @@ func (r *retrier) prepare(run *run) {
 	if c.request.Body.Keeping() == attempt.Whole && c.request.Isolated() {
 		response.Limits.Hold = c.relay.maxBuffer
 	}
-	if !r.mayRetry(response.IsStream() && c.recovery == nil) && !c.router.maySearch() {
+	if !r.mayRetry(response.IsStream() && (c.recovery == nil || !c.recovers())) && !c.router.maySearch() {
 		c.request.Body.Release()
 	}
 }
@@ -228,7 +232,7 @@ func (r *retrier) await(latest *run) (failed *run) {
 	c.keepAlive.during(func() {
 		c.unlocked(func() {
 			out, err = r.series.Await(c.ctx, func(ctx context.Context) recovery.Inspection {
-				return inspect(ctx, client, target, !c.relay.recovers)
+				return inspect(ctx, client, target, !c.recovers())
 			})
 		})
 	})
