@@ -34,6 +34,15 @@ func TestAnErrorThatIsStreamedAsTheAnswerIsHeldUntilItIsKnown(t *testing.T) {
 			requireNoSecret(t, c)
 		})
 	}
+	for name, last := range map[string]script{"failed transient": {{at: runTime, state: failed, text: "Service unavailable"}}, "failed budget-exhausted": {}} {
+		for _, first := range []step{asArtifact, asStatus} {
+			onEveryBinding(t, "in a task that has "+name, append(o, stall), []script{append(script{first}, last...)}, func(t *testing.T, c *caller) {
+				c.start()
+				c.require(c.poll(), name, 1)
+				requireNoSecret(t, c)
+			})
+		}
+	}
 	onEveryBinding(t, "before a cut", append(o, resume), []script{{asArtifact, progress, completes}}, func(t *testing.T, c *caller) {
 		c.agent.setFault(cuts, stream)
 		c.require(c.do(stream), "failed transient", 1)

@@ -16,6 +16,8 @@ type Redaction struct {
 	Sentence, Reference string
 	// Mask is nil unless they stay instead, as it returns them.
 	Mask func(text string) string
+	// IsError, unless nil, recognises output that is by itself an error, and so is covered whatever the failure says.
+	IsError func(text string) bool
 }
 
 // Words returns what stands for the failure's main text.
@@ -61,15 +63,17 @@ func (r *Redaction) repeats(text string) bool {
 	return found && (before == "" || strings.HasSuffix(before, "\n")) && (len(text) > comparedSize || after == "" || after[0] == '\n')
 }
 
+func (r *Redaction) isError(text string) bool { return r.IsError != nil && r.IsError(text) }
+
 // CoversArtifact reports whether an artifact with this text is the failure's words.
 func (r *Redaction) CoversArtifact(text string) bool {
-	return r.Failure.FromArtifact || r.Failure.FromOutput || r.repeats(text) // A failure may name a sound artifact after its colon.
+	return r.Failure.FromArtifact || r.Failure.FromOutput || r.isError(text) || r.repeats(text) // A failure may name a sound artifact after its colon.
 }
 
 // CoversEntry reports whether a message in the history is. failureID is that of the status's message, and hasItsParts says that theirs are the same.
 func (r *Redaction) CoversEntry(entry Message, failureID string, hasItsParts bool) bool {
 	declaresClass := strings.Contains(strings.Join(entry.Metadata, ""), classify.Key)
-	return !entry.FromUser && (hasItsParts || entry.ID != "" && entry.ID == failureID || r.Failure.FromOutput || declaresClass || r.IsCopy(entry.Text))
+	return !entry.FromUser && (hasItsParts || entry.ID != "" && entry.ID == failureID || r.Failure.FromOutput || declaresClass || r.isError(entry.Text) || r.IsCopy(entry.Text))
 }
 
 // Redactions finds the one for a failed task by its id. A message's only failure is found by any.

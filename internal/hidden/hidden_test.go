@@ -33,11 +33,11 @@ func TestAMachinesErrorIsKnownOnlyOnItsOwn(t *testing.T) {
 		"TypeError: Cannot read properties of undefined (reading 'id')\n    at run (/app/agent.js:3:9)\n    at /app/main.js:1:1",
 		"java.lang.IllegalStateException: closed\n\tat a.B.c(B.java:3)\nCaused by: java.io.IOException: reset\n\t... 2 more",
 	} {
-		if !isMachineError(text) {
+		if !IsMachineError(text) {
 			t.Errorf("missed %q", text)
 		}
 		for _, quoted := range []string{"The log says: " + text, "`" + text + "`", strings.TrimSpace(text) + "\n\nSo wait a minute, and try again."} {
-			if isMachineError(quoted) {
+			if IsMachineError(quoted) {
 				t.Errorf("took a quote for an error: %q", quoted)
 			}
 		}
@@ -47,6 +47,6 @@ func TestAMachinesErrorIsKnownOnlyOnItsOwn(t *testing.T) {
 func BenchmarkIsMachineError(b *testing.B) {
 	text := "Error: " + strings.Repeat("Traceback (most recent call last):\n  File \"a\"\n", maxError/50)
 	for b.Loop() {
-		isMachineError(text)
+		IsMachineError(text)
 	}
 }

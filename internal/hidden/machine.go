@@ -44,8 +44,8 @@ var wholeErrors = []*regexp.Regexp{
 	regexp.MustCompile(`^` + lead + `{1,4}Failed after \d+ attempts\. Last error: ` + rest),
 }
 
-// isMachineError reports whether a text is an error as a program writes it, with no word before or after it.
-func isMachineError(text string) bool {
+// IsMachineError reports whether a text is an error as a program writes it, with no word before or after it.
+func IsMachineError(text string) bool {
 	if text = strings.ReplaceAll(strings.TrimSpace(text), "\r\n", "\n"); len(text) > maxError || !MayBeError(text) {
 		return false
 	}

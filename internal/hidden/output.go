@@ -192,7 +192,7 @@ func (o *Output) isError() bool {
 }
 
 func (o *Output) isErrorText(text string) bool {
-	return isMachineError(text) && (o.sent == nil || !o.sent.Has(text)) && (o.WasSent == nil || !o.WasSent(text))
+	return IsMachineError(text) && (o.sent == nil || !o.sent.Has(text)) && (o.WasSent == nil || !o.WasSent(text))
 }
 
 // AddedError reports whether a text of the latest task or event is by itself a machine's error.

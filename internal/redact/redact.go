@@ -27,6 +27,8 @@ var sentences = map[classify.Class]string{
 type Redactor struct {
 	// All replaces even the words that a caller needs.
 	All bool
+	// IsError is for [a2a.Redaction], and may be nil.
+	IsError func(text string) bool
 	// Logged has the references that Log has been told of.
 	Logged *recent.Table[struct{}]
 	Log    func(reference string, failure *a2a.Failure)
@@ -39,7 +41,7 @@ func (r *Redactor) For(call *a2a.Call, runID string, failure *a2a.Failure) *a2a.
 		r.Logged.Put(reference, struct{}{})
 		r.Log(reference, failure)
 	}
-	redaction := &a2a.Redaction{Failure: *failure, Sentence: sentences[failure.Class], Reference: "Reference: " + reference}
+	redaction := &a2a.Redaction{Failure: *failure, Sentence: sentences[failure.Class], Reference: "Reference: " + reference, IsError: r.IsError}
 	if failure.Wait > 0 {
 		redaction.Sentence += fmt.Sprintf(" Wait %.0f s.", math.Ceil(failure.Wait.Seconds()))
 	}

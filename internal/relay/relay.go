@@ -142,6 +142,9 @@ func New(c *config.Config, around Surroundings) (*Relay, error) {
 	}
 	if c.Redact != nil && !c.DryRun {
 		rl.redactor = &redact.Redactor{All: c.Redact.All, Logged: &around.Lasting.references, Log: observer.Redacted}
+		if c.HiddenFailures {
+			rl.redactor.IsError = hidden.IsMachineError
+		}
 	}
 	if c.Deduplicate != nil {
 		rl.deduper = &dedupe.Deduper{Window: c.Deduplicate.WindowTime(), Ledger: rl.ledger, Memory: rl.memory, Lasting: &around.Lasting.sends}
