@@ -25,6 +25,9 @@ const (
 	unexplained option = "unexplained"
 
 	balanced option = "lb_policy a2a"
+
+	// apologyRule is not crossed, since it only adds a case to hidden_failures.
+	apologyRule option = "rule transient {\nstate completed\ntext Sorry\n}"
 )
 
 // A new option joins the crossing by being added to one of these lists.
@@ -71,7 +74,7 @@ func (o options) directive() string {
 		}
 		return text
 	}
-	text := fmt.Sprintf("a2a_failure {\nmax_buffer %d\n%s", maxBuffer, lines(directiveOptions))
+	text := fmt.Sprintf("a2a_failure {\nmax_buffer %d\n%s", maxBuffer, lines(append(options{apologyRule}, directiveOptions...)))
 	if o.retries() {
 		text += fmt.Sprintf("retry %d {\nbackoff 1s\n%s}\n", attempts, lines(retryOptions))
 	}

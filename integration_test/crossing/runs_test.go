@@ -218,3 +218,21 @@ func TestALostTaskIsShownToItsSenderWhateverItsToken(t *testing.T) {
 		c.require(c.do(get), "failed internal", 1)
 	})
 }
+
+func TestWorkBesideAFailuresWordsRulesOutARun(t *testing.T) {
+	const refund = "Refund of $500 has been issued."
+	apology := step{at: runTime, state: completed, text: "Sorry, I am busy."}
+	for name, test := range map[string]struct {
+		script
+		want promise
+	}{
+		"an apology alone":       {script{apology}, promise{completed, 2}},
+		"an artifact before it":  {script{{text: refund}, apology}, promise{"failed transient", 1}},
+		"a status before it":     {script{{state: working, text: refund}, apology}, promise{"failed transient", 1}},
+		"a failure's first line": {script{{state: working, text: refund}, {at: runTime, state: failed, text: refund + "\n" + rateLimit}}, promise{"failed transient", 1}},
+	} {
+		for _, o := range []options{{apologyRule, retry}, {apologyRule, recovers}} {
+			onEveryBinding(t, name, o, []script{test.script, answers}, func(_ *testing.T, c *caller) { c.require(c.do(send), test.want.end, test.want.runs) })
+		}
+	}
+}

@@ -37,8 +37,8 @@ type Failure struct {
 	ForbidsRetry bool
 	// Answer is set in an error that the proxy gives in the agent's place, and not as a gateway.
 	Answer ErrorKind
-	// IsHidden says that the agent gave it as an answer, and HasData that this had more than text.
-	IsHidden, HasData bool
+	// IsHidden says that the agent gave it as an answer, and HasOtherOutput that this answer had more than the failure's words.
+	IsHidden, HasOtherOutput bool
 	// FromOutput says that the text of that answer gave the class.
 	FromOutput bool
 	// isBare says that the agent's own server has reported it, and that nothing has given it a cause.
@@ -61,18 +61,12 @@ const (
 )
 
 // OutputIsWords reports whether the task's output is only the failure's words, and so no work. f may be nil.
-func (f *Failure) OutputIsWords() bool { return f != nil && f.IsHidden && !f.HasData }
+func (f *Failure) OutputIsWords() bool { return f != nil && f.IsHidden && !f.HasOtherOutput }
 
-// isSaidBy reports whether a text in a task's history is the failure itself. f may be nil.
+// isSaidBy reports whether a text in the history of a task whose status has no words of the agent's is the failure itself. f may be nil.
 func (f *Failure) isSaidBy(text string) bool {
-	switch {
-	case f == nil:
+	if f == nil {
 		return false
-	case f.OutputIsWords() && f.Source == classify.SourceRule:
-		// An operator's rule may have matched one message among others that report work.
-		return f.Matched != "" && strings.Contains(text, strings.TrimSuffix(f.Matched, "…"))
-	case f.OutputIsWords():
-		return true
 	}
 	details, isStart := strings.CutPrefix(f.Text, text)
 	return isStart && (details == "" || details[0] == '\n')

@@ -77,11 +77,15 @@ func (c *Content) ShowsWork(failure *Failure, progress []*regexp.Regexp) bool {
 
 // HasOutput reports whether the content has an artifact, or text of the agent's that is neither progress nor the failure.
 func (c *Content) HasOutput(failure *Failure, progress []*regexp.Regexp) bool {
-	if c.HasArtifacts() && !failure.OutputIsWords() {
+	if failure.OutputIsWords() {
+		return false
+	}
+	if c.HasArtifacts() {
 		return true
 	}
+	isWordless := c.Message.Text == "" || c.Message.Text == FailureText
 	for entry := range c.History {
-		isFailure := c.State == Failed && (c.isFailure(entry) || entry.Text == c.Message.Text || failure.isSaidBy(entry.Text))
+		isFailure := c.State == Failed && (c.isFailure(entry) || entry.Text == c.Message.Text || isWordless && failure.isSaidBy(entry.Text))
 		if !isFailure && entry.IsOutput(progress) {
 			return true
 		}

@@ -60,7 +60,13 @@ func (o *Output) Failure() *a2a.Failure {
 	if !ok {
 		return nil
 	}
-	return &a2a.Failure{Verdict: verdict, Text: text, IsHidden: true, HasData: o.hasData, FromOutput: verdict.Source == classify.SourceRule || o.isError()}
+	isError, isByRule := o.isError(), verdict.Source == classify.SourceRule
+	// An operator's rule may have matched one text among others that report work.
+	isUnmatched := func(text string) bool {
+		return verdict.Matched == "" || !strings.Contains(text, strings.TrimSuffix(verdict.Matched, "…"))
+	}
+	hasOtherText := isByRule && !isError && (o.isLong || slices.ContainsFunc(o.texts(), isUnmatched))
+	return &a2a.Failure{Verdict: verdict, Text: text, IsHidden: true, HasOtherOutput: o.hasData || hasOtherText, FromOutput: isByRule || isError}
 }
 
 // ShowsCause reports whether a completed task has signs of a failure, other than a lack of output.

@@ -49,7 +49,7 @@ func (r *run) revealHidden(event *a2a.Event) {
 		if failure := r.judgeCompleted(event, &content); failure != nil {
 			failure.TaskID = cmp.Or(event.TaskID, t.id)
 			r.patchEvent(event, a2a.Patch{Failure: *failure, KeepsMessage: true})
-			event.Output = failure.HasData || content.ShowsToolCall()
+			event.Output = failure.HasOtherOutput || content.ShowsToolCall()
 		}
 	}
 }
