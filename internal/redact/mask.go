@@ -15,15 +15,18 @@ var secrets = compile(
 	`(?i)(\[(?:SQL|parameters): )[^\n]*`,
 	`(?i)\b(authorization\\*["']?\s*[:=]\s*\\*["']?(?:bearer|basic|token|api-?key) +)[\w.~+/=-]+`,
 	`(?i)\b(data source=|user id=|for user ["'])[^\s"';]+`,
-	// These are a command's arguments, as a shell has them or as a list.
-	`(?i)(--[\w-]{0,30}(?:password|passwd|pass|token|secret|key)`+nextArgument+`)`+argument,
-	`(\b(?:mysql\w*|mariadb[\w-]*|mongo\w*|sshpass|redis-cli|docker[\s"',\\]+login)\b[^\n]{0,200}?[\s"']-[pa](?:`+nextArgument+`|\\*["'])?)`+argument,
-	`([\s"'](?:-[uU]|--(?:proxy-)?user)(?:`+nextArgument+`|=)?[^\s"':\\]{1,100}:)`+argument,
+	// These are a command's arguments, as a shell has them or as a list. A quoted one may have spaces.
+	secretOption+beforeQuoted+`)`+quoted,
+	secretOption+` +)`+unquoted,
+	passwordFlag+`(?:`+beforeQuoted+`|\\*["']))`+quoted,
+	passwordFlag+` *)`+unquoted,
+	userFlag+`(?:`+beforeQuoted+`|[ =]*)[^\s"':\\]{1,100}:)`+unquoted,
 	// These are the second of a pair: a user and a password, or a name and its value.
 	`(?i)(auth(?:entication)?\\*["']?\s*[=:]?\s*[(\[]\s*b?\\*["'][^\n"']{0,100}["'],\s*b?\\*["'])[^\n"'\\]+`,
 	`(?i)(["'](?:(?:set-)?cookie|(?:proxy-)?authorization|[\w-]{1,30}-(?:key|token|secret))\\*["'],\s*b?\\*["'])[^\n"'\\]+`,
 	`((?:[_.-](?i:pass|pw)|[a-z]Pass|\bPASS|["']pass)\\*["']?\s*[:=]\s*b?\\*["'])[^\n"'\\]+`,
-	`((?:[_.-](?i:pass|pw)|[a-z]Pass|\bPASS)\s*[:=]\s*|\bpass=)[^\s"',;&\\\[]+`,
+	`(?i)(\(b?\\*["'][\w-]{0,30}(?:password|passwd|pass|secret|token)\\*["'],\s*b?\\*["'])[^\n"'\\]+`,
+	`((?:[_.-](?i:pass|pw)|[a-z]Pass|\bPASS)\\*["']?\s*[:=]\s*|\bpass=)[^\s"',;&\\\[}]+`,
 	`(?i)\b(cookie: *)\w[^\n"'\\]*`,
 	// In a sentence, "basic" is followed by an ordinary word.
 	`\b((?:Bearer|BEARER) +)[\w.~+/=-]{8,}`,
@@ -32,7 +35,7 @@ var secrets = compile(
 	`(?i)((?:key|token|secret|password|passwd|pwd|cookie|signature)(?: provided)?\\*["']?\s*[:=]\s*|(?:host|hostname|server|dsn)=)(?:[^\s"',;&\\\[b]|b[^\s"',;&\\\[])[^\s"',;&\\\[]*`,
 	// In a sentence, only a mix of letters and digits tells a password from "is too short".
 	`(?i)\b((?:password|passphrase|secret) (?:is |was )?["']?)[^\s"']*(?:[a-z][^\s"'a-z\d-]?\d|\d[a-z])[^\s"']*`,
-	`()\b(?:sk|pk|rk|gh[opsu]|github_pat|xox[abprs]|glpat|hf|gsk|xai|org|proj|acct|cus)[-_][\w*-]{6,}|\b(?:AKIA|ASIA|AIza|eyJ|ya29\.)[\w.-]{8,}`,
+	`()\b`+vendorPrefix+`[\w*-]{6,}|\b(?:AKIA|ASIA|AIza|eyJ|ya29\.)[\w.-]{8,}`,
 	`()\barn:aws[^\s"']+|\b(?:projects|subscriptions|organizations|accounts)/[\w./-]+`,
 	`(?i)\b((?:account|organi[sz]ation|org|project|tenant|subscription|workspace|customer|user)(?:[ _-]?(?:id|number))?\\*["']?\s*[:=#]?\s*\\*["']?)[a-z_-]{0,40}\d[\w-]{3,}`,
 	`()[\w.+-]+(?::[^\s@:]+)?@[\w-]+(?:\.[\w-]+)+`,
@@ -47,11 +50,18 @@ var secrets = compile(
 	`()\b\d{3}[ -]\d{2}[ -]\d{4}\b|\b\d{9,}\b|\+\d(?:[ .-]?\d){7,14}\b|\b\d{3,4}(?:[ .-]\d{3,4}){2,3}\b`,
 )
 
+const vendorPrefix = `(?:sk|pk|rk|gh[opsu]|github_pat|xox[abprs]|glpat|hf|gsk|xai|org|proj|acct|cus)[-_]`
+
+// The first three open the group that is kept.
 const (
-	// nextArgument lies between an option and its value.
-	nextArgument = `(?:\\*["'],\s*b?\\*["']| +\\*["']?)`
-	// argument is a value, and not the next option.
-	argument = `[^\s"'\\,\[-][^\s"'\\]*`
+	secretOption = `(?i)(--[\w-]{0,30}(?:password|passwd|pass|token|secret|key)`
+	passwordFlag = `(\b(?:mysql\w*|mariadb[\w-]*|mongo\w*|sshpass|redis-cli|docker[\s"',\\]+login)\b[^\n]{0,200}?[\s"']-[pa]`
+	userFlag     = `([\s"'](?:-[a-zA-Z]{0,5}[uU]|--(?:proxy-)?user)`
+	// beforeQuoted lies between an option and a value in quotes.
+	beforeQuoted = `(?:\\*["'],\s*b?| +)\\*["']`
+	quoted       = `[^\n"'\\,\]][^\n"'\\]*`
+	// unquoted is a value, and not the next option.
+	unquoted = `[^\s"'\\,\[-][^\s"'\\]*`
 )
 
 func compile(patterns ...string) (compiled []*regexp.Regexp) {

@@ -17,14 +17,16 @@ func isNeededByCaller(before, word string) bool {
 
 var (
 	// A field's name has words, and neither the digits nor the random capitals of a key.
-	fieldName = regexp.MustCompile(`^[a-z]{1,20}(?:[_.][a-z]{1,20}|[A-Z][a-z]{1,20}){0,6}[.)]?$`)
+	fieldName = regexp.MustCompile(`^[a-z]{1,20}(?:[_.][a-z]{1,20}|[A-Z][a-z]{1,20}){0,6}(?:_?\d)?[.)]?$`)
+	// keyPrefix begins a vendor's key, which may well have no digit.
+	keyPrefix = regexp.MustCompile(`^` + vendorPrefix)
 	// In "Invalid API key: ", the word before "key" says that it is a secret one.
 	aboutField = regexp.MustCompile(`(?i)\b(?:(?:invalid|unknown|unexpected|unrecogni[sz]ed|unsupported|missing|required|duplicate|extra) key|unexpected token): *\\*["']?$`)
 )
 
 // isFieldName recognises the name in "Invalid key: departure_date".
 func isFieldName(before, word string) bool {
-	return fieldName.MatchString(word) && aboutField.MatchString(before)
+	return fieldName.MatchString(word) && !keyPrefix.MatchString(word) && aboutField.MatchString(before)
 }
 
 var (
@@ -32,7 +34,7 @@ var (
 	pointer      = regexp.MustCompile(`^/[A-Za-z_]{1,32}(?:/(?:[A-Za-z_][A-Za-z_-]{0,31}\d?|\d{1,3}))+\.?$`)
 	pointerIndex = regexp.MustCompile(`/\d+\b`)
 	aboutValue   = regexp.MustCompile(`(?i)\b(?:(?:invalid|validation|expected|required|missing|schema)\b[^.\n]* at|field|property|pointer|instancePath)\\*["']?:? *\\*["']?$`)
-	aboutFile    = regexp.MustCompile(`(?i)file|director|folder|\bENOENT|\bEACCES|\bopen|\bmount`)
+	aboutFile    = regexp.MustCompile(`(?i)\b(?:file|director|folder|ENOENT|EACCES|open|mount)`)
 	// rootDirectories begin the paths of machines and containers.
 	rootDirectories = strings.Fields(`app apps bin boot build code data dev etc home lib media mnt nix opt private proc root run sbin secrets snap src srv
 		storage sys tmp Users usr var Volumes work workspace`)
@@ -44,10 +46,8 @@ func isFieldPointer(before, word string) bool {
 		return false
 	}
 	root, _, _ := strings.Cut(word[1:], "/")
-	if root == "data" && pointerIndex.MatchString(word) { // It is also a common name for a request's content.
-		return aboutValue.MatchString(before)
-	}
-	return !slices.Contains(rootDirectories, root) && (pointerIndex.MatchString(word) || aboutValue.MatchString(before))
+	isContent := root == "data" && pointerIndex.MatchString(word) // That is also a common name for a request's content.
+	return aboutValue.MatchString(before) && (isContent || !slices.Contains(rootDirectories, root))
 }
 
 var optionInSentence = regexp.MustCompile(`--[\w-]+ $`)
