@@ -137,9 +137,7 @@ func (d *Deduper) read(ctx context.Context, id string) (task.Claim, error) {
 func (d *Deduper) claimAt(ctx context.Context, id string, identity Identity, released string) (*Claim, task.Claim, error) {
 	own := &Claim{deduper: d, id: id, ctx: context.WithoutCancel(ctx), owner: rand.Text()}
 	own.want = task.Claim{Owner: own.owner, Message: identity.message, Route: identity.route, State: task.Pending, Due: time.Now().Add(lease).UTC()}
-	if identity.isAnonymous {
-		own.want.Credentials = identity.credentials
-	}
+	own.want.Credentials = identity.credentials
 	var hasTried bool
 	held, err := d.Ledger.UpdateClaim(own.ctx, id, storeLimit, lease+d.Window, func(stored task.Claim) task.Claim {
 		if stored.Owner != "" && stored.Owner != released {

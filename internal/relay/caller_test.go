@@ -4,10 +4,13 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
 
 	"go.uber.org/zap"
 
 	"github.com/a2a-failure/caddy-a2a-failure/config"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/dedupe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 )
 
@@ -42,4 +45,18 @@ func TestAFailedSendFromBeforeCallerIsRunAgainOnlyOnce(t *testing.T) {
 		}
 		r.requireRuns(2)
 	}, stateFailed)
+}
+
+func TestANewClaimIsNeverTakenForOneThatAllOfAUsersCallersShare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		deduper := newTestRelay(t, dedupeOn).deduper
+		for _, caller := range []string{"gateway", "bob"} {
+			identity, _ := dedupe.Keyed(&a2a.Call{Key: testKey}, dedupe.Sender{Identity: caller, User: "gateway", Credentials: caller + "'s header"})
+			claim, _, err := deduper.Claim(t.Context(), identity, "")
+			if claim == nil {
+				t.Fatalf("%s got no claim of its own: %v", caller, err)
+			}
+			claim.Lost(t.Context())
+		}
+	})
 }

@@ -12,7 +12,7 @@ type Claim struct {
 	// Message is the digest of a keyed send's messageId, and Route that of a path which may name its tenant.
 	Message string `json:"message,omitempty"`
 	Route   string `json:"route,omitempty"`
-	// Credentials is a digest of those of a keyed sender that has no identity, and WithCookies is the same
+	// Credentials is a digest of those of a keyed sender, and WithCookies is the same
 	// with the cookies that its answer set. A claim that has no Credentials is for everyone who can name it.
 	Credentials string     `json:"credentials,omitempty"`
 	WithCookies string     `json:"with_cookies,omitempty"`
