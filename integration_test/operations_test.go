@@ -42,7 +42,7 @@ func TestMetricsAndLogsAfterKnownTrafficAndAReload(t *testing.T) {
 		e.headers = []string{"Authorization", "Bearer secret-token"}
 		answer, _ := agent.call(t, proxy.URL, e)
 		equal(t, "placeholders", answer.Header.Get("Seen"), "send task-2 budget-exhausted builtin billing-code 2")
-		answer, _ = agent.call(t, proxy.URL+"/v9/tasks/t/other?", exchange{dialect: rest, operation: "get"})
+		answer, _ = agent.call(t, proxy.URL+"/v9/tasks/t/other?", exchange{dialect: rest, operation: "get", headers: []string{"A2A-Version", ""}})
 		equal(t, "placeholders on another request", answer.Header.Get("Seen"), "")
 
 		for series, want := range map[string]int{

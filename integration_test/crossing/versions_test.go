@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -62,18 +63,34 @@ func TestAnUnknownMethodsFailuresAreClassedAndRedactedButNeverRetried(t *testing
 }
 
 func TestADownloadThatStatesAVersionPassesAsItIs(t *testing.T) {
-	file := []byte("An error has failed.\n" + largeText)
-	for _, status := range []int{http.StatusOK, http.StatusPartialContent} {
-		onEveryBinding(t, http.StatusText(status), everything, nil, func(t *testing.T, c *caller) {
+	for name, file := range map[string]struct {
+		status            int
+		contentType, text string
+	}{
+		"text":    {http.StatusOK, "text/plain", "An error has failed.\n" + largeText},
+		"a range": {http.StatusPartialContent, "text/plain", "An error has failed.\n"},
+		"a log":   {http.StatusOK, "text/plain", "[10:00] started\n[10:01] error in row 3\n"},
+		"lines":   {http.StatusOK, "application/x-ndjson", "{}\n{\"level\":\"error\"}\n"},
+	} {
+		onEveryBinding(t, name, everything, nil, func(t *testing.T, c *caller) {
 			c.header = http.Header{"A2a-Version": {"1.0"}}
 			c.agent.intercept = func(*agentCall) *response {
-				return &response{status: status, header: http.Header{"Content-Type": {"text/plain"}}, next: whole(file)}
+				return &response{status: file.status, header: http.Header{"Content-Type": {file.contentType}}, next: whole([]byte(file.text))}
 			}
-			if got := c.exchange(get, http.MethodGet, "/files/report.txt", nil); !bytes.Equal(got.body, file) {
+			if got := c.exchange(get, http.MethodGet, "/files/report", nil); string(got.body) != file.text {
 				t.Errorf("got %.200q", got.body)
 			}
 		})
 	}
+}
+
+func TestAnUnknownMethodMayTakeAList(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newSite(t, everything, &agent{binding: binding{httpJSON, "1.0"}}).newCaller()
+		c.agent.intercept = func(*agentCall) *response { return c.agent.refusal(internalError, rateLimit) }
+		c.require(c.exchange(get, http.MethodPost, "/tasks:batchGet", strings.NewReader(`["a"]`)), "error transient", 0)
+		requireNoSecret(t, c)
+	})
 }
 
 func TestAnUnknownMethodsStreamedRequestIsNotHeldUp(t *testing.T) {

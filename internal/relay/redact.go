@@ -39,6 +39,8 @@ type signs struct{ isUnread, isHealthy bool }
 func (s *signs) mayLeak(response *a2a.Response, event *a2a.Event) (mayHide bool) {
 	isLines := response.IsLines()
 	if s.isUnread = s.isUnread || event.Problem != nil; s.isUnread || isLines {
+		// An unknown method may fetch a file, in which the word "error" means nothing.
+		s.isHealthy = s.isHealthy || response.Call.Operation == a2a.Other && response.Status == http.StatusOK
 		mayHide, s.isHealthy = response.Call.Dialect.MayHideFailure(event.Bytes, s.isHealthy)
 	}
 	if isLines && bytes.HasSuffix(event.Bytes, []byte("\n")) {

@@ -99,8 +99,6 @@ type requestReader struct {
 	scanner jsonscan.Scanner
 	seen    uint32 // a bit for each mark
 	foreign bool
-	// isBatch says that the body is a list, which is not read even if the request states its version.
-	isBatch bool
 	// method is the one that the body names, if that is A2A's.
 	method method
 	// hasParams says that params is an object, and protoRole that the message's role is written ROLE_….
@@ -181,7 +179,7 @@ func (r *requestReader) Call() (a2a.Call, a2a.Recognition) {
 	// MCP has methods of these names, which name the task differently.
 	isMCP := r.hasParamsTaskID && call.Version == a2a.V03 && (operation == a2a.Get || operation == a2a.Cancel || operation == a2a.List)
 	switch {
-	case (r.foreign || isMCP) && (call.StatedVersion == "" || r.isBatch):
+	case (r.foreign || isMCP) && call.StatedVersion == "":
 		return call, a2a.NotA2A
 	case r.foreign, isMCP:
 		if !r.saw(atJSONRPC) && !r.saw(atMethod) {
@@ -222,7 +220,6 @@ func (r *requestReader) Begin(mark jsonscan.Mark, _ int64, first byte) int {
 	switch mark {
 	case atEnvelope:
 		r.foreign = first != '{' && r.call.Operation == ""
-		r.isBatch = first == '['
 	case atJSONRPC, atSentParts, atSentContent, atUnknownMember:
 		return 0
 	case atParams:
