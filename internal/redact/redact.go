@@ -49,7 +49,12 @@ func (r *Redactor) For(call *a2a.Call, runID string, failure *a2a.Failure) *a2a.
 	isOwn := failure.Source == classify.SourceProxy && !failure.IsHidden
 	if isOwn || !r.All && (failure.Class == classify.InvalidRequest || failure.Class == classify.PolicyRefusal) {
 		ids := []string{call.TaskID, call.ContextID, call.MessageID, failure.TaskID}
-		redaction.Mask = func(text string) string { return maskAround(withoutFrames(Clip(text, wordsEdge)), ids) }
+		redaction.Mask = func(text string) string {
+			if isOwn && r.IsError != nil && r.IsError(text) {
+				return "" // Only the proxy's own words are meant to stay.
+			}
+			return maskAround(withoutFrames(Clip(text, wordsEdge)), ids)
+		}
 	}
 	return redaction
 }
