@@ -47,6 +47,7 @@ type agentCall struct {
 	operation operation
 	taskID    string
 	upstream  string
+	query     string
 	header    http.Header
 	params    gjson.Result
 	// answer is all that the agent has written.
@@ -117,7 +118,7 @@ func (a *agent) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}
 	}
 	trace.GotConn(httptrace.GotConnInfo{})
-	call := &agentCall{at: time.Now(), upstream: r.URL.Host, header: r.Header.Clone()}
+	call := &agentCall{at: time.Now(), upstream: r.URL.Host, query: r.URL.RawQuery, header: r.Header.Clone()}
 	var body []byte
 	if r.Body != nil {
 		trace.WroteHeaderField("Content-Length", nil)

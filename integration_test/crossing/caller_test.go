@@ -59,6 +59,8 @@ func (s *site) newCaller() *caller {
 
 // answer is what one call has shown.
 type answer struct {
+	// at is when the call ended.
+	at              time.Time
 	status          int
 	header, trailer http.Header
 	body            []byte
@@ -122,7 +124,7 @@ func (c *caller) exchange(o operation, method, target string, body io.Reader) *a
 	recorder := httptest.NewRecorder()
 	isCut := c.serve(recorder, r)
 	result := recorder.Result() //nolint:bodyclose // The body is in memory.
-	a := &answer{status: result.StatusCode, header: result.Header, trailer: result.Trailer, body: recorder.Body.Bytes(), end: noAnswer}
+	a := &answer{at: time.Now(), status: result.StatusCode, header: result.Header, trailer: result.Trailer, body: recorder.Body.Bytes(), end: noAnswer}
 	c.read(o, a)
 	if isCut && ctx.Err() == nil {
 		a.end = cut

@@ -7,6 +7,7 @@ package crossing
 import (
 	"bytes"
 	"cmp"
+	"iter"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -23,15 +24,26 @@ func TestEveryOptionWithEveryCall(t *testing.T) {
 	for _, set := range optionSets(!detectsRaces) {
 		t.Run(set.String(), func(t *testing.T) {
 			t.Parallel()
-			for _, behaviour := range behaviours {
-				for _, operation := range operations {
-					for _, binding := range bindings {
-						c := crossing{set, binding, operation, behaviour}
-						t.Run(c.String(), func(t *testing.T) { synctest.Test(t, c.check) })
+			for c := range casesOf(set) {
+				t.Run(c.String(), func(t *testing.T) {
+					synctest.Test(t, func(t *testing.T) { c.check(t, newSite(t, c.options, c.newAgent()).newCaller()) })
+				})
+			}
+		})
+	}
+}
+
+func casesOf(set options) iter.Seq[crossing] {
+	return func(yield func(crossing) bool) {
+		for _, behaviour := range behaviours {
+			for _, operation := range operations {
+				for _, binding := range bindings {
+					if !yield(crossing{set, binding, operation, behaviour}) {
+						return
 					}
 				}
 			}
-		})
+		}
 	}
 }
 
@@ -57,8 +69,7 @@ func (c crossing) play(caller *caller) *answer {
 	return caller.do(c.operation)
 }
 
-func (c crossing) check(t *testing.T) {
-	caller := newSite(t, c.options, c.newAgent()).newCaller()
+func (c crossing) check(t *testing.T, caller *caller) {
 	got := c.play(caller)
 	if c.has(dryRun) {
 		c.checkDryRun(t, caller)

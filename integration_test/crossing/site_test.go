@@ -115,6 +115,7 @@ func newSite(t *testing.T, o options, a *agent) *site {
 	s.relay, err = relay.New(&config, relay.Surroundings{
 		Observer: observe.New("crossing", zap.New(core)), Lasting: new(relay.Lasting), Store: files.New(s.storage), Sweeper: new(task.Sweeper),
 		Group: new(recovery.Group), Route: func() string { return "route" }, IsBalanced: isBalanced, Homes: new(affinity.Homes),
+		Jitter: func(string) float64 { return 0.5 },
 	})
 	if err != nil {
 		t.Fatal(err)

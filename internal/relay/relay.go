@@ -96,6 +96,8 @@ type Surroundings struct {
 	Shared     task.Store
 	// Exiting is closed when the process begins to exit.
 	Exiting <-chan struct{}
+	// Jitter is for [recovery.Supervisor]. Only a test that must repeat exactly sets it.
+	Jitter func(publicID string) float64
 }
 
 // New returns the Relay for a configuration. Close it when that is unloaded.
@@ -180,7 +182,7 @@ func (rl *Relay) openLedger(c *config.Config, around Surroundings) (err error) {
 }
 
 func (rl *Relay) superviseRetries(c *config.Config, around Surroundings) {
-	s := &recovery.Supervisor{Policy: c.Retry.Policy(), ReadPolicy: c.Retry.ReadPolicy(), Gate: &around.Lasting.gate, Exiting: around.Exiting}
+	s := &recovery.Supervisor{Policy: c.Retry.Policy(), ReadPolicy: c.Retry.ReadPolicy(), Gate: &around.Lasting.gate, Exiting: around.Exiting, Jitter: around.Jitter}
 	s.Budget.Percent, s.Budget.Floor = c.Retry.Budget()
 	rl.supervisor, rl.holdTime, rl.idempotent, rl.recovers = s, c.Retry.HoldTime(), c.Retry.Idempotent, c.Retry.Recover != nil
 	rl.onClose = append(rl.onClose, rl.observer.WatchGate(s.Gate))
