@@ -13,7 +13,7 @@ const (
 	rateLimit     = "Rate limit reached for " + secret
 	providerError = `Error code: 429 - {'error': {'message': '` + rateLimit + `'}}`
 
-	runTime = 3 * time.Second
+	runTime = 2900 * time.Millisecond
 )
 
 var (

@@ -27,7 +27,7 @@ const (
 	classPath    = `a2a-rust\.com/failure`
 	keyMember    = `"a2a-rust.com/idempotency-key":"the-callers-own-key"`
 	keepAlive    = ": keep-alive\n"
-	callPatience = 100 * time.Second
+	callPatience = 100500 * time.Millisecond
 )
 
 // The ends of a call, besides a task's states. A failed task or an error is followed by its class, if it has one.
@@ -123,7 +123,7 @@ func (c *caller) exchange(o operation, method, target string, body io.Reader) *a
 	maps.Copy(r.Header, c.header.Clone())
 	recorder := httptest.NewRecorder()
 	isCut := c.serve(recorder, r)
-	result := recorder.Result() //nolint:bodyclose // The body is in memory.
+	result := recorder.Result()
 	a := &answer{at: time.Now(), status: result.StatusCode, header: result.Header, trailer: result.Trailer, body: recorder.Body.Bytes(), end: noAnswer}
 	c.read(o, a)
 	if isCut && ctx.Err() == nil {

@@ -130,7 +130,7 @@ func TestASendOfALaterVersionGetsOnlyPlainRetry(t *testing.T) {
 		onEveryBinding(t, name, options{recovers}, []script{{test.failure}, answers}, func(t *testing.T, c *caller) {
 			c.header.Set("A2A-Version", "1.1")
 			if c.isOld() && c.protocol == httpJSON {
-				c.binding.version = "1.0" // The header alone tells the versions of this binding apart.
+				c.version = "1.0" // The header alone tells the versions of this binding apart.
 				c.agent.binding = c.binding
 			}
 			got := crossing{operation: test.operation, behaviour: new(behaviour)}.play(c)
