@@ -131,20 +131,26 @@ func TestResume(t *testing.T) {
 	})
 	r.proxy = startCaddy(t, ":{$PORT} {\n"+routes.String()+"}")
 
+	atRest := ownGoroutines(t, r.proxy)
 	var running sync.WaitGroup
 	eachMount(func(name string, r resumeSite) {
 		running.Go(func() { t.Run(name+"/"+string(r.dialect), func(t *testing.T) { tests[name](t, r) }) })
 	})
 	running.Wait()
 
-	var stacks string
-	for ctx := testContext(t); stacks == "" || strings.Contains(stacks, "caddy-a2a-failure/internal/relay") || strings.Contains(stacks, "caddy-a2a-failure/internal/attempt"); {
-		profile, err := r.proxy.Admin(ctx, "/debug/pprof/goroutine?debug=1")
-		if err != nil {
-			t.Fatalf("goroutines are left (%v):\n%s", err, stacks)
+	ctx := testContext(t)
+	for left := ownGoroutines(t, r.proxy); len(left) > len(atRest); left = ownGoroutines(t, r.proxy) {
+		if ctx.Err() != nil {
+			t.Fatalf("goroutines are left:\n%s", strings.Join(left, "\n\n"))
 		}
-		stacks = profile
 	}
+}
+
+// ownGoroutines returns the stacks of a Caddy's goroutines that run this module's code, or were started by it.
+func ownGoroutines(t *testing.T, proxy *caddy.Process) []string {
+	profile, err := proxy.Admin(t.Context(), "/debug/pprof/goroutine?debug=2")
+	must(t, err)
+	return slices.DeleteFunc(strings.Split(profile, "\n\n"), func(stack string) bool { return !strings.Contains(stack, "caddy-a2a-failure") })
 }
 
 // resumeSite is one mount of TestResume's Caddy.
