@@ -15,8 +15,8 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/config"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/affinity"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/directive"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/relay"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 )
 
@@ -59,8 +59,8 @@ func (l *leases) release() (err error) {
 	return err
 }
 
-// lasting returns the gate and the memory count of the directive being provisioned under ctx.
-func (l *leases) lasting(ctx context.Context, agent string) *relay.Lasting {
+// sharedState returns the gate and the memory count of the directive being provisioned under ctx.
+func (l *leases) sharedState(ctx context.Context, agent string) *directive.SharedState {
 	taken := takenKey{positionKey: positionKey{agent: agent}}
 	if server, ok := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server); ok {
 		taken.server, taken.listen = server, strings.Join(server.Listen, " ")
@@ -69,10 +69,10 @@ func (l *leases) lasting(ctx context.Context, agent string) *relay.Lasting {
 		taken.ordinal++
 	}
 	pool.LoadOrStore(taken, struct{}{})
-	lasting, _ := pool.LoadOrStore(taken.positionKey, new(relay.Lasting))
+	sharedState, _ := pool.LoadOrStore(taken.positionKey, new(directive.SharedState))
 	lease(l, taken)
 	lease(l, taken.positionKey)
-	return lasting.(*relay.Lasting)
+	return sharedState.(*directive.SharedState)
 }
 
 // homesKey is a directive's name.

@@ -16,11 +16,11 @@ import (
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	directive "github.com/a2a-failure/caddy-a2a-failure/caddyfile"
+	syntax "github.com/a2a-failure/caddy-a2a-failure/caddyfile"
 	"github.com/a2a-failure/caddy-a2a-failure/config"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/cli"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/directive"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/relay"
 )
 
 func init() {
@@ -42,8 +42,8 @@ func init() {
 type Handler struct {
 	config.Config
 
-	relay  *relay.Relay
-	leases *leases
+	directive *directive.Directive
+	leases    *leases
 }
 
 // CaddyModule implements [caddy.Module].
@@ -57,25 +57,25 @@ func (Handler) CaddyModule() caddy.ModuleInfo {
 // Provision implements [caddy.Provisioner].
 func (h *Handler) Provision(ctx caddy.Context) error {
 	h.leases = new(leases)
-	around := relay.Surroundings{Observer: observe.New(h.AgentName(), ctx.Logger()), Lasting: h.leases.lasting(ctx, h.AgentName()), Exiting: exiting}
+	deps := directive.Dependencies{Observer: observe.New(h.AgentName(), ctx.Logger()), Shared: h.leases.sharedState(ctx, h.AgentName()), Exiting: exiting}
 	global, err := globalStore(ctx)
 	if err != nil {
 		return err
 	}
-	if around.Store, err = h.store(ctx, global); err != nil {
+	if deps.Store, err = h.store(ctx, global); err != nil {
 		return err
 	}
-	if around.Store != nil {
-		around.Sweeper = h.leases.sweeper(h.AgentName())
+	if deps.Store != nil {
+		deps.Sweeper = h.leases.sweeper(h.AgentName())
 	}
-	if around.Store != nil && h.Recovers() {
-		around.Route, around.Group = routeOf(ctx, h), h.leases.group(h.AgentName(), around.Store, h.KeepTime())
+	if deps.Store != nil && h.Recovers() {
+		deps.Route, deps.Group = routeOf(ctx, h), h.leases.group(h.AgentName(), deps.Store, h.KeepTime())
 	}
-	around.Shared, around.Homes, around.IsBalanced = global, h.leases.homes(h.AgentName()), h.leases.isBalanced(ctx)
+	deps.GlobalStore, deps.Homes, deps.IsBalanced = global, h.leases.homes(h.AgentName()), h.leases.isBalanced(ctx)
 	if err := watchLifecycle(ctx, h.AgentName(), global); err != nil {
 		return err
 	}
-	if h.relay, err = relay.New(&h.Config, around); err != nil {
+	if h.directive, err = directive.New(&h.Config, deps); err != nil {
 		return err
 	}
 	if registry := ctx.GetMetricsRegistry(); registry != nil {
@@ -88,15 +88,15 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 
 // Cleanup implements [caddy.CleanerUpper].
 func (h *Handler) Cleanup() error {
-	if h.relay != nil {
-		h.relay.Close()
+	if h.directive != nil {
+		h.directive.Close()
 	}
 	return h.leases.release()
 }
 
 // ServeHTTP implements [caddyhttp.MiddlewareHandler].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
-	return h.relay.ServeHTTP(w, r, next)
+	return h.directive.ServeHTTP(w, r, next)
 }
 
 // UnmarshalCaddyfile replaces the handler's configuration with the directive
@@ -150,7 +150,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 //
 // Every line is optional. The lines rule, text, field, path, map_url and progress may be repeated.
 func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
-	parsed, err := directive.Parse(d)
+	parsed, err := syntax.Parse(d)
 	if err != nil {
 		return err
 	}

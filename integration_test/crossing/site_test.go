@@ -18,11 +18,11 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	_ "github.com/a2a-failure/caddy-a2a-failure"
-	directive "github.com/a2a-failure/caddy-a2a-failure/caddyfile"
+	syntax "github.com/a2a-failure/caddy-a2a-failure/caddyfile"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/affinity"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/directive"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/relay"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task/files"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task/tasktest"
@@ -92,14 +92,14 @@ type site struct {
 	storage *tasktest.Storage
 	logs    *observer.ObservedLogs
 	// relay is nil in a site that has only reverse_proxy.
-	relay *relay.Relay
+	relay *directive.Directive
 	proxy *reverseproxy.Handler
 }
 
 func newPlainSite(t *testing.T, a *agent) *site { return &site{t: t, agent: a, proxy: plainProxy} }
 
 func newSite(t *testing.T, o options, a *agent) *site {
-	config, err := directive.Parse(caddyfile.NewTestDispenser(o.directive()))
+	config, err := syntax.Parse(caddyfile.NewTestDispenser(o.directive()))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -112,8 +112,8 @@ func newSite(t *testing.T, o options, a *agent) *site {
 		isBalanced.Store(true)
 		s.proxy = balancedProxy
 	}
-	s.relay, err = relay.New(&config, relay.Surroundings{
-		Observer: observe.New("crossing", zap.New(core)), Lasting: new(relay.Lasting), Store: files.New(s.storage), Sweeper: new(task.Sweeper),
+	s.relay, err = directive.New(&config, directive.Dependencies{
+		Observer: observe.New("crossing", zap.New(core)), Shared: new(directive.SharedState), Store: files.New(s.storage), Sweeper: new(task.Sweeper),
 		Group: new(recovery.Group), Route: func() string { return "route" }, IsBalanced: isBalanced, Homes: new(affinity.Homes),
 		Jitter: func(string) float64 { return 0.5 },
 	})

@@ -103,6 +103,20 @@ type Call struct {
 	activatedIn [len(extensionHeaders)]bool
 }
 
+// Own returns a get or a cancel that the proxy makes for this call's caller. A get asks for history messages.
+func (c *Call) Own(operation Operation, taskID string, history int) *Call {
+	return &Call{
+		Dialect: c.Dialect, Version: c.Version, StatedVersion: c.StatedVersion, Operation: operation, TaskID: taskID,
+		MessageID: c.MessageID, HistoryLength: history, RequestID: c.RequestID, activatedIn: c.activatedIn,
+	}
+}
+
+// IsNewSend reports whether the call starts a task of its own, which nothing but its response is tied to.
+func (c *Call) IsNewSend() bool { return c.Operation.Sends() && !c.Bound }
+
+// MayStream reports whether the caller expects a stream, or has yet to say what it expects.
+func (c *Call) MayStream() bool { return c.Operation == "" || c.Operation.Streams() }
+
 // WithUnknownMethod returns what can be said of a call that states its version, and has no method that we know.
 func (c *Call) WithUnknownMethod() Call {
 	return Call{

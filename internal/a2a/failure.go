@@ -35,6 +35,8 @@ type Failure struct {
 	NotFound, Refused bool
 	// ForbidsRetry says that the agent has asked for the call not to be repeated, whatever the class.
 	ForbidsRetry bool
+	// WasCanceled says that the proxy has given the task up, and that the agent has confirmed its end.
+	WasCanceled bool
 	// Answer is set in an error that the proxy gives in the agent's place, and not as a gateway.
 	Answer ErrorKind
 	// IsHidden says that the agent gave it as an answer, and HasOtherOutput that this answer had more than the failure's words.
@@ -71,6 +73,9 @@ func (f *Failure) isSaidBy(text string) bool {
 	details, isStart := strings.CutPrefix(f.Text, text)
 	return isStart && (details == "" || details[0] == '\n')
 }
+
+// ClassHeader has the class of a response that is one failure.
+const ClassHeader = "Failure-Class"
 
 // ErrorDomain is the domain of A2A's google.rpc.ErrorInfo details.
 const ErrorDomain = "a2a-protocol.org"

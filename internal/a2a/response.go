@@ -38,8 +38,6 @@ type Response struct {
 	PublicID string
 	// PublicContext does the same for context ids, in a list too.
 	PublicContext string
-	// Fetched is the failure of the task that the proxy is writing these events from. They may leave its artifact out.
-	Fetched *Failure
 }
 
 // IsLines reports whether the body may have failures, and is not read but line by line.

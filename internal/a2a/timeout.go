@@ -41,3 +41,6 @@ func SetTimeout(header http.Header, timeout time.Duration) {
 
 // RemoveTimeout is for a request that is not bound by its caller's patience.
 func RemoveTimeout(header http.Header) { delete(header, timeoutHeader) }
+
+// TimeLeft returns the time until a deadline. It is never zero, which would leave the caller's own figure in place.
+func TimeLeft(deadline time.Time) time.Duration { return max(time.Until(deadline), time.Millisecond) }

@@ -2,6 +2,7 @@ package affinity
 
 import (
 	"context"
+	"sync/atomic"
 	"unique"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
@@ -29,14 +30,19 @@ func (t *table) put(id, upstream string) { t.Put(id, unique.Make(upstream)) }
 // Finder is one directive's way to the homes.
 type Finder struct {
 	Homes *Homes
+	// IsBalanced is set, perhaps after the directive has been loaded, if lb_policy a2a may follow. It may be nil.
+	IsBalanced *atomic.Bool
 	// Ledger is nil without a global store. With one, it is the authority on contexts, since several processes place them.
 	Ledger *task.Ledger
 }
 
+// IsInUse reports whether lb_policy a2a may follow.
+func (f Finder) IsInUse() bool { return f.IsBalanced != nil && f.IsBalanced.Load() }
+
 // Task returns the upstream that has a task, or "".
 func (f Finder) Task(id string) string { return f.Homes.tasks.get(id) }
 
-// NoteTask records that. An empty upstream forgets it.
+// NoteTask remembers which upstream has a task. An empty upstream forgets the task.
 func (f Finder) NoteTask(id, upstream string) { f.Homes.tasks.put(id, upstream) }
 
 // Placement is where a context is.

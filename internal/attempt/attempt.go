@@ -22,8 +22,8 @@ import (
 // StatusCallerLeft is the status that Caddy logs for a caller that disconnected.
 const StatusCallerLeft = 499
 
-// Sink receives an attempt's response, under the lock of its [Request]. Inform
-// and Flush may come on other goroutines, where a panic would end the process.
+// Sink receives an attempt's response. It is never called under the lock of the [Request].
+// Inform and Flush may come on other goroutines, where a panic would end the process.
 type Sink interface {
 	// Inform passes on a 1xx response.
 	Inform(status int, header http.Header)
@@ -39,8 +39,6 @@ type Attempt struct {
 	Header http.Header
 	// Own, if set, is sent in place of the caller's request, which must be isolated.
 	Own *Own
-	// Through, if set, takes an own request in place of the later handlers, and passes it on to them.
-	Through caddyhttp.Handler
 	// EditHeader, if set, changes the headers of the request before the handlers get it. The request must be isolated.
 	EditHeader func(http.Header)
 	// AvoidStale keeps the request off connections that the agent may be closing.
@@ -100,14 +98,7 @@ func (a *Attempt) Run(ctx context.Context, request *Request, sink Sink) {
 			panic(cause)
 		}
 	}()
-	if a.Through == nil {
-		a.Err = request.Next.ServeHTTP(&a.writer, r)
-		return
-	}
-	a.Err = a.Through.ServeHTTP(&a.writer, r)
-	// It may have made a copy of its own, whose placeholders Upstream would not see.
-	own := a.writer.copy.replacer
-	own.Set(upstreamPlaceholder, placeholder[string](own, upstreamPlaceholder))
+	a.Err = request.Next.ServeHTTP(&a.writer, r)
 }
 
 // KeepHeader leaves the current header map to the sink, and gives the handlers a

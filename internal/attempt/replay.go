@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 )
 
@@ -30,20 +31,6 @@ type Tap interface {
 
 var errRefused = errors.New("the rest of the request was withheld")
 
-// Keeping says how much of a body is kept.
-type Keeping uint8
-
-const (
-	// NotKept means that the body can be sent only once.
-	NotKept Keeping = iota
-	// NoMemory is NotKept because max_memory was spent.
-	NoMemory
-	// SoFar means that every byte that has arrived is kept.
-	SoFar
-	// Whole means that the entire body was kept.
-	Whole
-)
-
 // Replay is a request body that can be read ahead, and sent more than once.
 type Replay struct {
 	source io.ReadCloser
@@ -53,7 +40,7 @@ type Replay struct {
 
 	// mu is shared with the transport's goroutines.
 	mu      sync.Mutex
-	keeping Keeping
+	keeping a2a.Keeping
 	// deadline, if set, ends every wait for the source.
 	deadline time.Time
 	// released says that the body will not be sent again.
@@ -77,7 +64,7 @@ type Replay struct {
 func (b *Replay) Open(r *http.Request, tap Tap, pool *memory.Pool) {
 	b.source, b.length, b.tap, b.lease, b.chunks = r.Body, r.ContentLength, tap, pool.Lease(replayAllowance), b.firstChunk[:0]
 	if r.ContentLength == 0 || r.Body == nil {
-		b.keeping, b.err = Whole, io.EOF
+		b.keeping, b.err = a2a.Whole, io.EOF
 	}
 }
 
@@ -85,8 +72,8 @@ func (b *Replay) Open(r *http.Request, tap Tap, pool *memory.Pool) {
 func (b *Replay) ReadAhead(limit int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.limit, b.keeping = limit, SoFar
-	for b.keeping == SoFar && b.makeRoom() {
+	b.limit, b.keeping = limit, a2a.SoFar
+	for b.keeping == a2a.SoFar && b.makeRoom() {
 		// A small body nearly always comes with its headers, and is not worth a goroutine.
 		if b.length > 0 && b.length <= smallBody && b.deadline.IsZero() && (b.received == 0 || b.received == b.length) {
 			b.noteRead(b.readSource(b.room()))
@@ -100,7 +87,7 @@ func (b *Replay) ReadAhead(limit int) {
 func (b *Replay) Await() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for b.keeping == SoFar && b.awaitReadUntilDeadline() { //nolint:revive // Each read is noted.
+	for b.keeping == a2a.SoFar && b.awaitReadUntilDeadline() { //nolint:revive // Each read is noted.
 	}
 }
 
@@ -109,7 +96,7 @@ func (b *Replay) Drain() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for b.err == nil {
-		if b.keeping != SoFar && b.reading == nil {
+		if b.keeping != a2a.SoFar && b.reading == nil {
 			b.dropBefore(len(b.chunks))
 		}
 		if !b.readUnlessStalled() {
@@ -140,7 +127,7 @@ func (b *Replay) Released() bool {
 }
 
 // Keeping says how much of the body is kept, or was until Release.
-func (b *Replay) Keeping() Keeping {
+func (b *Replay) Keeping() a2a.Keeping {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.keeping
@@ -158,8 +145,8 @@ func (b *Replay) Unfinished() bool {
 func (b *Replay) Release() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.released = true; b.keeping == SoFar {
-		b.keeping = NotKept
+	if b.released = true; b.keeping == a2a.SoFar {
+		b.keeping = a2a.NotKept
 	}
 	b.dropSent()
 }
@@ -234,13 +221,13 @@ func (b *Replay) noteRead(n int, keep bool, err error) {
 	last := &b.chunks[len(b.chunks)-1]
 	*last, b.received, b.err = (*last)[:len(*last)+n], b.received+int64(n), err
 	switch {
-	case b.keeping != SoFar:
+	case b.keeping != a2a.SoFar:
 	case b.received > int64(b.limit):
-		b.keeping = NotKept
+		b.keeping = a2a.NotKept
 	case errors.Is(err, io.EOF):
-		b.keeping = Whole
+		b.keeping = a2a.Whole
 	case err != nil, !keep:
-		b.keeping = NotKept
+		b.keeping = a2a.NotKept
 	}
 }
 
@@ -255,7 +242,7 @@ func (b *Replay) room() []byte {
 
 // makeRoom reports whether there is room for more, after adding a chunk if the body is being kept.
 func (b *Replay) makeRoom() bool {
-	if len(b.room()) > 0 || b.keeping != SoFar {
+	if len(b.room()) > 0 || b.keeping != a2a.SoFar {
 		return len(b.room()) > 0
 	}
 	// Chunks grow with the bytes received. The extra byte is room to see the end.
@@ -265,7 +252,7 @@ func (b *Replay) makeRoom() bool {
 	}
 	size = min(size, int64(b.limit)+1-b.received)
 	if !b.lease.Resize(b.held + int(size)) {
-		b.keeping = NoMemory
+		b.keeping = a2a.NoMemory
 		return false
 	}
 	b.addChunk(int(size))
@@ -277,7 +264,7 @@ func (b *Replay) addChunk(size int) {
 }
 
 func (b *Replay) dropSent() {
-	if b.latest != nil && (b.released || b.keeping < SoFar) {
+	if b.latest != nil && (b.released || b.keeping < a2a.SoFar) {
 		b.dropBefore(b.latest.chunk)
 	}
 }

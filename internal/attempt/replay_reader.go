@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"slices"
 	"time"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 )
 
 // Reader returns the body from its start. One that is not kept can be read only once.
@@ -39,7 +41,7 @@ func (r *replayReader) Read(p []byte) (int, error) {
 // WriteTo does not use up a whole body. {http.request.body} reads through it, and
 // puts its copy only in the request that the replacer has, which may not be the one that is sent.
 func (r *replayReader) WriteTo(w io.Writer) (int64, error) {
-	if r.body.Keeping() == Whole {
+	if r.body.Keeping() == a2a.Whole {
 		r.body.mu.Lock()
 		side := *r
 		r.body.mu.Unlock()
@@ -62,7 +64,7 @@ func (r *replayReader) readKept(p []byte) (n int, direct bool, err error) {
 			return n, false, nil
 		case b.err != nil:
 			return 0, false, b.err
-		case b.keeping != SoFar && b.reading == nil && b.deadline.IsZero():
+		case b.keeping != a2a.SoFar && b.reading == nil && b.deadline.IsZero():
 			return 0, true, nil
 		case !b.awaitReadUntilDeadline():
 			return 0, false, context.Canceled
@@ -100,7 +102,7 @@ func (*replayReader) Close() error { return nil }
 func (b *Replay) bytes() (body []byte, ok bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return slices.Concat(b.chunks...), b.keeping == Whole && b.dropped == 0
+	return slices.Concat(b.chunks...), b.keeping == a2a.Whole && b.dropped == 0
 }
 
 // Skip counts the body as read by the latest reader, when a changed copy is sent in its place.

@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/attempt"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory/memorytest"
@@ -50,16 +51,16 @@ func TestWhatIsKept(t *testing.T) {
 		memory      int64
 		refuses     bool
 		err         error
-		want        attempt.Keeping
+		want        a2a.Keeping
 	}{
-		"empty":                {limit: 10, want: attempt.Whole},
-		"at the limit":         {size: 1000, limit: 1000, want: attempt.Whole},
-		"past the limit":       {size: 1001, limit: 1000, want: attempt.NotKept},
-		"small with no memory": {size: 10_000, limit: 1 << 20, want: attempt.Whole},
-		"within max_memory":    {size: 200_000, limit: 1 << 20, memory: 300_000, want: attempt.Whole},
-		"past max_memory":      {size: 200_000, limit: 1 << 20, memory: 100_000, want: attempt.NoMemory},
-		"refused by the tap":   {size: 100, limit: 1000, refuses: true, want: attempt.NotKept},
-		"broken upload":        {size: 100, limit: 1000, err: io.ErrUnexpectedEOF, want: attempt.NotKept},
+		"empty":                {limit: 10, want: a2a.Whole},
+		"at the limit":         {size: 1000, limit: 1000, want: a2a.Whole},
+		"past the limit":       {size: 1001, limit: 1000, want: a2a.NotKept},
+		"small with no memory": {size: 10_000, limit: 1 << 20, want: a2a.Whole},
+		"within max_memory":    {size: 200_000, limit: 1 << 20, memory: 300_000, want: a2a.Whole},
+		"past max_memory":      {size: 200_000, limit: 1 << 20, memory: 100_000, want: a2a.NoMemory},
+		"refused by the tap":   {size: 100, limit: 1000, refuses: true, want: a2a.NotKept},
+		"broken upload":        {size: 100, limit: 1000, err: io.ErrUnexpectedEOF, want: a2a.NotKept},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, length := range []int{c.size, chunked} {
@@ -154,13 +155,13 @@ func TestAStalledUploadIsNotAwaited(t *testing.T) {
 				if c.deadline != 0 {
 					body.SetDeadline(start.Add(c.deadline))
 				}
-				if c.wait(t, body); time.Since(start) != c.want || body.Keeping() != attempt.SoFar || !body.Unfinished() {
+				if c.wait(t, body); time.Since(start) != c.want || body.Keeping() != a2a.SoFar || !body.Unfinished() {
 					t.Errorf("waited %v, keeping %d, unfinished: %t", time.Since(start), body.Keeping(), body.Unfinished())
 				}
 				body.SetDeadline(time.Time{})
 				expectBody(t, body.Reader(), "earlylate", nil)
 				expectBody(t, body.Reader(), "earlylate", nil)
-				if body.Keeping() != attempt.Whole || body.Unfinished() {
+				if body.Keeping() != a2a.Whole || body.Unfinished() {
 					t.Errorf("at the end: keeping %d, unfinished: %t", body.Keeping(), body.Unfinished())
 				}
 			})
@@ -222,7 +223,7 @@ func TestEveryReaderGetsTheBodyWhateverTheReadSizes(t *testing.T) {
 				body.Release()
 			}
 			expectBody(t, unevenReader{last, random, 0}, text, nil)
-			if body.End(); tap.String() != text || (body.Keeping() == attempt.Whole) != (len(text) <= limit) || pool.Used.Load() != 0 {
+			if body.End(); tap.String() != text || (body.Keeping() == a2a.Whole) != (len(text) <= limit) || pool.Used.Load() != 0 {
 				t.Errorf("of %d bytes the tap saw %d; keeping %d, with %d counted", len(text), tap.Len(), body.Keeping(), pool.Used.Load())
 			}
 		})

@@ -6,7 +6,7 @@ import (
 )
 
 // writer is the http.ResponseWriter of one attempt. It does not embed Caddy's
-// wrapper, whose ReadFrom would bypass Write. It takes the request's lock, since
+// wrapper, whose ReadFrom would bypass Write. The request's lock guards its state, since
 // reverse_proxy flushes from a timer and sends 1xx from its transport.
 type writer struct {
 	attempt *Attempt
@@ -40,29 +40,39 @@ func (w *writer) enter(state writerState) {
 
 func (w *writer) Header() http.Header { return w.attempt.Header }
 
-func (w *writer) WriteHeader(status int) {
-	w.request.Lock()
-	defer w.request.Unlock()
-	w.begin(status)
+func (w *writer) WriteHeader(status int) { w.begin(status) }
+
+// begin starts the response unless it has started, and reports whether the response is open.
+func (w *writer) begin(status int) (isOpen bool) {
+	before, after := w.advance(status)
+	switch {
+	case before != beforeHeader:
+	case after == beforeHeader:
+		w.sink.Inform(status, w.Header())
+	case after == inBody:
+		w.sink.Begin(status, w.Header())
+	}
+	return after != closed
 }
 
-func (w *writer) begin(status int) {
+// advance returns the writer's state before and after a status.
+func (w *writer) advance(status int) (before, after writerState) {
+	w.request.Lock()
+	defer w.request.Unlock()
+	before = w.state
 	switch {
-	case w.state != beforeHeader:
-	case status < http.StatusOK:
-		w.sink.Inform(status, w.Header())
+	case before != beforeHeader, status < http.StatusOK:
 	case status == StatusCallerLeft && (w.ctx.Err() != nil || w.request.Body.pastDeadline()):
 		w.enter(closed) // This is how reverse_proxy reports a cancel. No agent sent it.
 	default:
 		w.enter(inBody)
-		w.sink.Begin(status, w.Header())
 	}
+	return before, w.state
 }
 
 func (w *writer) Write(p []byte) (int, error) {
-	w.request.Lock()
-	defer w.request.Unlock()
-	if w.begin(http.StatusOK); w.state == closed {
+	isOpen := w.begin(http.StatusOK)
+	if !isOpen {
 		return 0, http.ErrAbortHandler
 	}
 	if err := w.sink.Write(p); err != nil {
@@ -73,9 +83,8 @@ func (w *writer) Write(p []byte) (int, error) {
 
 // FlushError keeps http.ResponseController from flushing the real writer through Unwrap.
 func (w *writer) FlushError() error {
-	w.request.Lock()
-	defer w.request.Unlock()
-	if w.begin(http.StatusOK); w.state == closed {
+	isOpen := w.begin(http.StatusOK)
+	if !isOpen {
 		return nil
 	}
 	return w.sink.Flush()

@@ -71,5 +71,15 @@ func (l *Lease) resize(size int, force bool) bool {
 // Release returns the lease's bytes to the pool.
 func (l *Lease) Release() { l.Resize(0) }
 
+// Sibling returns an empty lease from the same pool.
+func (l *Lease) Sibling(allowance int) Lease { return l.pool.Lease(allowance) }
+
+// Transfer returns a lease that counts this one's bytes in its place.
+func (l *Lease) Transfer() Lease {
+	successor := *l
+	l.counted = 0
+	return successor
+}
+
 // Refused reports whether the lease has ever been refused a size.
 func (l *Lease) Refused() bool { return l.refused }

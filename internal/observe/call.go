@@ -26,8 +26,6 @@ const (
 type Call struct {
 	observer *Observer
 	ctx      context.Context
-	// IsOwn says that the call is the proxy's own, so that neither it nor its failure is counted.
-	IsOwn bool
 
 	mu      sync.Mutex
 	summary summary
@@ -62,11 +60,15 @@ func (c *Call) Begin(ctx context.Context, observer *Observer) {
 	addPlaceholders(ctx, c.placeholder)
 }
 
+// ForOwnGet returns the record of a get that the proxy makes in the caller's place. What is decided
+// about that get is logged and counted, but does not show in the access log or the placeholders of the caller's call.
+func (c *Call) ForOwnGet(taskID string) *Call {
+	return &Call{observer: c.observer, ctx: c.ctx, summary: summary{operation: a2a.Get, taskID: shorten(taskID), attempts: 1}}
+}
+
 // Recognised counts the call, once it is known to be A2A.
 func (c *Call) Recognised(call *a2a.Call) {
-	if !c.IsOwn {
-		c.observer.callCounter(call.Operation).Inc()
-	}
+	c.observer.callCounter(call.Operation).Inc()
 	c.update(func(s *summary) { s.operation, s.taskID = call.Operation, shorten(call.TaskID) })
 }
 
@@ -87,9 +89,6 @@ func (c *Call) RetryEnded(failed bool) {
 
 // Failure records a failure that is sent to the caller.
 func (c *Call) Failure(failure *a2a.Failure) {
-	if c.IsOwn {
-		return
-	}
 	s := c.update(func(s *summary) { s.verdict = failure.Verdict })
 	c.observer.countFailure(failureLabels{s.operation, failure.Class, failure.Source, failure.Rule})
 	c.sample(s, failure)
@@ -115,7 +114,7 @@ func (c *Call) PassedThrough(problem error) {
 // End adds the record to the access log and the span. Call it on the request's goroutine.
 func (c *Call) End() {
 	s := c.snapshot()
-	if s.operation == "" || c.IsOwn {
+	if s.operation == "" {
 		return
 	}
 	if server, ok := c.ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server); ok && server.Logs != nil {

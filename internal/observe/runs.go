@@ -58,7 +58,7 @@ func (c *Call) logRun(run recovery.FailedRun, decision retry.Decision) {
 }
 
 // Retried logs the ids that a send's caller has been given at last, with the runs that failed before there were any.
-func (c *Call) Retried(call *a2a.Call, where recovery.Location, failed []task.Run) {
-	c.observer.logger.Info("a retried send was answered", zap.String("task_id", where.TaskID), zap.String("message_id", shorten(call.MessageID)),
+func (c *Call) Retried(messageID string, where recovery.Location, failed []task.Run) {
+	c.observer.logger.Info("a retried send was answered", zap.String("task_id", where.TaskID), zap.String("message_id", shorten(messageID)),
 		zap.String("context_id", shorten(where.ContextID)), zap.Reflect("failed_runs", failed))
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/redact"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/mask"
 )
 
 // SampleUnclassified makes o log, at most once a minute, the text of a failure that no rule knew.
@@ -36,4 +36,4 @@ func (o *Observer) Redacted(reference string, failure *a2a.Failure) {
 		zap.String("class", string(failure.Class)), zap.String("source", string(failure.Source)), zap.String("rule", failure.Rule), zap.String("text", masked(failure.Text)))
 }
 
-func masked(text string) string { return shorten(redact.Mask(redact.Clip(text, 4*maxLoggedText))) }
+func masked(text string) string { return shorten(mask.Secrets(mask.Clip(text, 4*maxLoggedText))) }

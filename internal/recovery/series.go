@@ -14,6 +14,8 @@ import (
 type Series struct {
 	handle
 	origin Origin
+	// publicContext is the context id that the caller was given with the public id.
+	publicContext string
 	// failure is the latest attempt's.
 	failure Event
 	// began is when the latest attempt did, and ticket what let it. A first attempt has none.
@@ -60,6 +62,9 @@ func (s *Series) HasAttemptsLeft() bool { return s.Tally().Attempts < s.policy()
 // PublicID is the task id that the caller knows, or "".
 func (s *Series) PublicID() string { return s.record.PublicID }
 
+// PublicContext is the context id that the caller was given with [Series.PublicID].
+func (s *Series) PublicContext() string { return s.publicContext }
+
 // IsStored reports whether Fail may use the store.
 func (s *Series) IsStored() bool { return s.mayBeStored }
 
@@ -69,6 +74,7 @@ func (s *Series) waitsForGate() bool { return s.Ledger != nil && !s.isPlain }
 // Publish says that the caller's stream is being given the id of the current run. Nothing is stored yet.
 func (s *Series) Publish(where Location) {
 	s.origin.Tally, s.record = s.Tally(), task.NewRecord(where.TaskID)
+	s.publicContext = where.ContextID
 	if s.Group != nil {
 		s.Group.streams.Store(where.TaskID, where.Upstream)
 	}

@@ -145,16 +145,20 @@ func (h *handle) noteEarlyRetry(e *Event, out Output) {
 	}
 }
 
-// Answered says that the caller is being told of a task, or that its call has ended without one. It returns the runs that failed before, once.
-func (s *Series) Answered(ctx context.Context, where Location, end End) (failed []task.Run) {
+// Answered says that the caller is being told of a task, or that its call has ended without one. Only the first call counts.
+func (s *Series) Answered(ctx context.Context, where Location, end End) {
 	early := s.early
 	if early == nil || early.isAnswered {
-		return nil
+		return
 	}
-	early.isAnswered, failed, ctx = true, slices.Clone(early.story.Runs), context.WithoutCancel(ctx)
+	early.isAnswered = true
+	if (where.TaskID != "" || where.ContextID != "") && end != EndAbandoned {
+		s.reporter.Retried(s.origin.MessageID, where, slices.Clone(early.story.Runs))
+	}
 	if s.Ledger == nil {
-		return failed
+		return
 	}
+	ctx = context.WithoutCancel(ctx)
 	if early.isMarked {
 		s.releaseMark()
 		_, _ = s.Ledger.UpdateActive(ctx, early.story.ID, 0, func(mark task.Active) task.Active {
@@ -176,7 +180,6 @@ func (s *Series) Answered(ctx context.Context, where Location, end End) (failed 
 	}
 	story.ID, story.ContextID = cmp.Or(where.TaskID, story.MessageID), cmp.Or(a2a.Storable(where.ContextID), story.ContextID)
 	s.storeStory(ctx)
-	return failed
 }
 
 // IsStopped reports whether an operator has ruled out a new run of the task that the caller has been told of.

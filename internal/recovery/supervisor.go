@@ -27,6 +27,8 @@ type Supervisor struct {
 	Policy, ReadPolicy retry.Policy
 	Budget             Budget
 	Gate               *Gate
+	// HasRecover says that the directive has recover, even if only for a dry run.
+	HasRecover bool
 	// Ledger and Group are nil without recover, and in a dry run.
 	Ledger *task.Ledger
 	Group  *Group
@@ -46,6 +48,8 @@ type Reporter interface {
 	Decided(run FailedRun, decision retry.Decision)
 	// FoundFailed reports a first run that only a read has shown as failed. Its send may have reported it too.
 	FoundFailed(run FailedRun, reason retry.Reason)
+	// Retried reports the ids that a send's caller has been given at last, with the runs that failed before there were any.
+	Retried(messageID string, where Location, failed []task.Run)
 	Recovered(record *task.Record, result Result)
 	CurrentTask(id string)
 	NotRunAgain(cause error)

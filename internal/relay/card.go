@@ -6,18 +6,27 @@ import (
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
+	"github.com/a2a-failure/caddy-a2a-failure/cardpatch"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/dialects"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 )
 
+func (rl *Relay) publicCard(r *http.Request) (call a2a.Call, isCard bool) {
+	if !rl.Cards.Matches(r) {
+		return call, false
+	}
+	return dialects.PublicCard(r)
+}
+
 // servePublicCard is no call to the agent: it is never classified, retried or answered by us.
 func (rl *Relay) servePublicCard(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler, call a2a.Call) error {
 	record := new(observe.Call)
-	record.Begin(r.Context(), rl.observer)
+	record.Begin(r.Context(), rl.Observer)
 	record.Recognised(&call)
 	defer record.End()
-	problem, err := rl.cards.Serve(w, r, next, func() a2a.Call { return call })
+	problem, err := rl.Cards.Serve(w, r, next, func() a2a.Call { return call })
 	if problem != nil {
 		record.PassedThrough(problem)
 	}
@@ -25,12 +34,9 @@ func (rl *Relay) servePublicCard(w http.ResponseWriter, r *http.Request, next ca
 }
 
 // patchingCards returns next, with the card in its response patched. An extended card is otherwise a call like any other.
-func (c *call) patchingCards(next caddyhttp.Handler) caddyhttp.Handler {
+func (c *call) patchingCards(cards *cardpatch.Handler, next caddyhttp.Handler) caddyhttp.Handler {
 	return caddyhttp.HandlerFunc(func(w http.ResponseWriter, r *http.Request) error {
-		problem, err := c.relay.cards.Serve(w, r, next, func() a2a.Call {
-			call, _ := c.intake.current()
-			return call
-		})
+		problem, err := cards.Serve(w, r, next, c.exchange.CallSoFar)
 		// The call's own decoder meets any other problem too.
 		if errors.Is(problem, a2a.ErrTooLarge) || errors.Is(problem, memory.ErrSpent) {
 			c.record.PassedThrough(problem)

@@ -77,7 +77,7 @@ func (events) open(r *Reply) {
 	if r.format() == frame.Events {
 		header["Content-Type"] = r.header["Content-Type"]
 	} else {
-		httpmsg.Delete(header, "Retry-After", classHeader)
+		httpmsg.Delete(header, "Retry-After", a2a.ClassHeader)
 		header.Set("Cache-Control", "no-cache")
 	}
 	r.commit(http.StatusOK, header, frame.Events)

@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	classHeader       = "Failure-Class"
 	attemptsHeader    = "Failure-Attempts"
 	allowOriginHeader = "Access-Control-Allow-Origin"
 	exposeHeader      = "Access-Control-Expose-Headers"
@@ -33,7 +32,7 @@ func (r *Reply) passedHeader(first *a2a.Event) http.Header {
 		}
 	}
 	if r.isOneFailure(first) {
-		header[classHeader] = []string{string(first.Failures[0].Class)}
+		header[a2a.ClassHeader] = []string{string(first.Failures[0].Class)}
 	}
 	r.addCallHeaders(header)
 	return header
@@ -67,7 +66,7 @@ func (r *Reply) exposeToBrowsers(header http.Header) {
 	if httpmsg.Lists(header[exposeHeader], "*") && header["Access-Control-Allow-Credentials"] == nil {
 		return
 	}
-	names := append(r.call.ActivationHeaders(), classHeader, attemptsHeader)
+	names := append(r.call.ActivationHeaders(), a2a.ClassHeader, attemptsHeader)
 	if r.RetryAfter > 0 {
 		names = append(names, "Retry-After")
 	}
@@ -93,18 +92,6 @@ func (r *Reply) ownHeader(contentType string) http.Header {
 
 func (r *Reply) faultHeader(contentType string, fault a2a.Fault) http.Header {
 	header := r.ownHeader(contentType)
-	header.Set(classHeader, string(fault.Class))
+	header.Set(a2a.ClassHeader, string(fault.Class))
 	return header
 }
-
-// OwnHeader returns the headers for a successful response of the proxy's own that takes over from another.
-func OwnHeader(response *a2a.Response) http.Header {
-	header := maps.Clone(response.Header)
-	httpmsg.BodyReplaced(header)
-	httpmsg.Delete(header, frame.GRPCStatusHeaders...)
-	header.Del(classHeader)
-	header.Set("Content-Type", contentTypes[response.Call.Dialect.Expects(response.Call)])
-	return header
-}
-
-var contentTypes = map[frame.Format]string{frame.Document: "application/json", frame.Events: eventsContentType, frame.GRPC: grpcContentType}

@@ -79,6 +79,9 @@ func (r *Reply) EndBatch() {
 
 // Flush sends what has been written. It never commits the headers.
 func (r *Reply) Flush() {
+	if r.batch != nil {
+		r.err = cmp.Or(r.err, r.batch.Flush())
+	}
 	if r.err == nil && r.state != uncommitted {
 		if err := http.NewResponseController(r.w).Flush(); !errors.Is(err, http.ErrNotSupported) {
 			r.err = err

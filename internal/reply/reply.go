@@ -20,8 +20,6 @@ type Reply struct {
 	Runs int
 	// RetryAfter is a wait to pass on to the caller.
 	RetryAfter time.Duration
-	// Detached says that the call goes on without its caller, so that a failure to write is not reported.
-	Detached bool
 
 	w     http.ResponseWriter
 	call  *a2a.Call
@@ -111,13 +109,6 @@ func (r *Reply) Write(event *a2a.Event) {
 	}
 }
 
-// Continue sends more of a body that Write is passing on as it is.
-func (r *Reply) Continue(p []byte) {
-	if r.state == delivering {
-		r.send(p)
-	}
-}
-
 // Fail ends the response with an error of our own, in whatever shape the caller can still take.
 func (r *Reply) Fail(fault a2a.Fault) {
 	encoded, shape := r.call.Dialect.Error(r.call, fault), r.shape()
@@ -155,14 +146,6 @@ func (r *Reply) CloseAfterCut() {
 	}
 }
 
-// CloseWith ends a stream that has begun with a last event of the proxy's own, whatever the latest attempt's response was.
-func (r *Reply) CloseWith(event []byte) {
-	if r.send(event); r.sent == frame.GRPC {
-		r.sendTrailers(okTrailers())
-	}
-	r.state = closed
-}
-
 // LeaveToCaddy gives the attempt's headers to an uncommitted response, which an outer handler will write.
 func (r *Reply) LeaveToCaddy() { httpmsg.Replace(r.w.Header(), r.header) }
 
@@ -177,13 +160,5 @@ func (r *Reply) Abandon(status int) {
 // Committed reports whether the headers have been sent.
 func (r *Reply) Committed() bool { return r.state != uncommitted }
 
-// Closed reports whether the response has ended.
-func (r *Reply) Closed() bool { return r.state == closed }
-
 // Err returns the first failure to write, which means that the caller has disconnected.
-func (r *Reply) Err() error {
-	if r.Detached {
-		return nil
-	}
-	return r.err
-}
+func (r *Reply) Err() error { return r.err }

@@ -89,9 +89,7 @@ func (a *SoleArtifact) Classify(response *a2a.Response, found classify.Evidence)
 	switch {
 	case failure.Source != classify.SourceDefault, failure.Text != "":
 		return failure
-	case response.Fetched != nil && response.Fetched.FromArtifact:
-		return *response.Fetched
-	case response.Fetched != nil, a == nil, len(a.text) == 0:
+	case a == nil, len(a.text) == 0:
 		return failure
 	}
 	if found.Text = string(a.text); a.Escaped {

@@ -1,0 +1,200 @@
+package hidden
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/sent"
+)
+
+const (
+	// maxText is how much of a task's output is kept, for the operator's rules.
+	maxText   = 16 << 10
+	maxPieces = 64
+	// maxMetadata is how much of a task's metadata is kept from one event to the next.
+	maxMetadata = 16 << 10
+)
+
+// output is what the agent has produced, as far as a task or its events have shown. It takes bounded memory.
+type output struct {
+	// wasSent, unless nil, reports whether the request had a text. A reply has no history to tell that, nor have some tasks.
+	wasSent func(text string) bool
+	// watchesErrors asks for addedError, which costs a look at each text.
+	watchesErrors bool
+
+	judge    *Judge
+	response *a2a.Response
+
+	// pieces are its artifacts and messages, progress aside.
+	pieces []piece
+	size   int
+	// isLong says that there was more than pieces has, and hasData that some part was no text.
+	isLong, hasData bool
+	// sent is nil until the caller is known to have sent something that an answer may repeat.
+	sent *sent.Words
+
+	// addedOutput says that the latest task or event had any, and addedError that one of its texts was by itself an error.
+	addedOutput, addedError bool
+
+	stop             stop
+	status, metadata string
+	// hasMetadata says that the agent keeps some on its task, where it may add what no event has.
+	hasMetadata bool
+	chunks      a2a.ChunkReader
+}
+
+type piece struct {
+	// artifactID is empty for a message.
+	artifactID string
+	isArtifact bool
+	text       string
+}
+
+// skips reports whether an event only appends text to an output that is long already, and so need not be read.
+func (o *output) skips(event []byte) bool {
+	o.addedError = false
+	o.addedOutput = o.isLong && o.chunks != nil && o.chunks.ReadChunk(event) != nil
+	return o.addedOutput
+}
+
+// addUnread says that there was an event that could not be read.
+func (o *output) addUnread() {
+	o.isLong = true
+	o.addedError = false
+	o.addData(true)
+}
+
+func (o *output) addData(hasData bool) {
+	o.hasData = o.hasData || hasData
+	o.addedOutput = o.addedOutput || hasData
+}
+
+// add notes a task or an event.
+func (o *output) add(content *a2a.Content) {
+	call := o.response.Call
+	o.addedOutput = false
+	o.addedError = false
+	for entry := range content.History {
+		o.addMessage(entry, true)
+	}
+	if o.chunks = content.Chunks; content.Artifacts != nil {
+		for artifact := range content.Artifacts {
+			o.addArtifact(artifact.ID, call.Dialect.ReadParts(call, artifact), content.Kind == a2a.ArtifactContent && !content.Append)
+		}
+	}
+	o.addMessage(content.Message, content.State == a2a.Working)
+	status, metadata := call.Dialect.StatusJSON(o.response, content)
+	if o.addReasons(metadata); content.State == a2a.Completed {
+		o.status = status
+	}
+	if jsonscan.Parse(metadata, 0).HasContent() && content.Kind != a2a.ArtifactContent {
+		if o.hasMetadata = o.hasMetadata || content.Kind == a2a.TaskContent; content.State == a2a.Completed || len(metadata) <= maxMetadata {
+			o.metadata = strings.Clone(metadata)
+		}
+	}
+}
+
+func (o *output) addMessage(message a2a.Message, mayBeProgress bool) {
+	switch {
+	case !message.Exists():
+		return
+	case message.FromUser:
+		// An earlier turn's reason is not this one's.
+		if o.stop = (stop{}); mayBeError(message.Text) {
+			if o.sent == nil {
+				o.sent = new(sent.Words)
+			}
+			o.sent.AddText(message.Text)
+		}
+		return
+	}
+	defer o.addReasons(message.Metadata...)
+	o.addData(message.HasData)
+	isRepeat := slices.ContainsFunc(o.pieces, func(p piece) bool { return !p.isArtifact && p.text == message.Text })
+	if message.Text != "" && !isRepeat && (!mayBeProgress || !message.IsProgress(o.judge.progress)) {
+		o.addText(o.newPiece(piece{}), message.Text)
+	}
+}
+
+func (o *output) addArtifact(id string, parts a2a.Message, replaces bool) {
+	defer o.addReasons(parts.Metadata...)
+	o.addData(parts.HasData)
+	id = id[:min(len(id), maxPieces)]
+	i := slices.IndexFunc(o.pieces, func(p piece) bool { return p.isArtifact && p.artifactID == id })
+	switch {
+	case i < 0 && parts.Text != "":
+		i = o.newPiece(piece{artifactID: strings.Clone(id), isArtifact: true})
+	case i >= 0 && replaces && parts.Text != "":
+		o.size, o.pieces[i].text = o.size-len(o.pieces[i].text), ""
+	}
+	if parts.Text != "" {
+		o.addText(i, parts.Text)
+	}
+}
+
+// newPiece returns its index, or -1 if there is no room.
+func (o *output) newPiece(p piece) int {
+	if len(o.pieces) == maxPieces {
+		return -1
+	}
+	o.pieces = append(o.pieces, p)
+	return len(o.pieces) - 1
+}
+
+func (o *output) addText(i int, text string) {
+	if o.stop.kind == filtered {
+		o.stop = stop{} // The agent has gone on, as with another model.
+	}
+	o.addedError = o.addedError || o.watchesErrors && o.judge.isOn && o.isErrorText(text)
+	o.addedOutput = true
+	limit := maxError
+	if o.judge.hasRules {
+		limit = maxText
+	}
+	room := limit - o.size
+	if o.isLong = o.isLong || i < 0 || len(text) > room; i >= 0 {
+		kept := text[:min(len(text), room)]
+		o.pieces[i].text, o.size = strings.Clone(o.pieces[i].text+kept), o.size+len(kept)
+	}
+}
+
+func (o *output) addReasons(metadata ...string) {
+	for _, object := range metadata {
+		if found := lastStop(jsonscan.Parse(object, 0), 0); found.kind != unstated {
+			o.stop = stop{found.kind, strings.Clone(found.reason)}
+		}
+	}
+}
+
+// texts returns the distinct pieces that are not blank.
+func (o *output) texts() (texts []string) {
+	for _, p := range o.pieces {
+		if text := strings.TrimSpace(p.text); text != "" && !slices.Contains(texts, text) {
+			texts = append(texts, text)
+		}
+	}
+	return texts
+}
+
+// isEmpty reports whether no part has anything in it.
+func (o *output) isEmpty() bool { return !o.isLong && !o.hasData && len(o.texts()) == 0 }
+
+// isShort reports whether it could still be a part of an error.
+func (o *output) isShort() bool { return !o.isLong && !o.hasData }
+
+// mayLackReason reports whether the task's own metadata may say why the model stopped, which its events have not.
+func (o *output) mayLackReason() bool { return o.hasMetadata && o.stop.kind == unstated }
+
+func (o *output) isError() bool {
+	texts := o.texts()
+	return o.isShort() && len(texts) > 0 && !slices.ContainsFunc(texts, func(text string) bool { return !o.isErrorText(text) })
+}
+
+func (o *output) isErrorText(text string) bool {
+	return IsMachineError(text) && (o.sent == nil || !o.sent.Has(text)) && (o.wasSent == nil || !o.wasSent(text))
+}
+
+// addedAnswer reports whether the latest task or event had output, after which the whole is more than an error.
+func (o *output) addedAnswer() bool { return o.addedOutput && !o.isError() }

@@ -1,0 +1,97 @@
+// Package recoverer has the stages for the option recover, under which a caller keeps its task's id when the task is run again.
+//
+// [Sends] stands outside the stage that retries. It lets a stream's series outlive its first run, and saves a send whose caller will poll.
+// [Tasks] stands inside that stage. It points each attempt at the current run of the task that it names, and tells the record what the agent shows.
+//
+// Neither decides anything: [recovery.Step] does, on the stored record. They promise that the record hears
+// only of what the agent has shown this caller, and that no end is shown which a later run may have replaced.
+package recoverer
+
+import (
+	"cmp"
+	"context"
+	"iter"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/stage"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+)
+
+// Sends implements [stage.Agent].
+type Sends struct {
+	Next       stage.Agent
+	Supervisor *recovery.Supervisor
+}
+
+// applies reports whether the ids in a call can be mapped. It isolates the request if so.
+func applies(request *stage.Request) bool {
+	call := request.Call
+	return request.Origin != stage.ForProxy && call.Operation != "" && call.Version != a2a.V01 && request.Exchange.Isolate()
+}
+
+// Do implements [stage.Agent].
+func (s *Sends) Do(ctx context.Context, request stage.Request) iter.Seq[*stage.Event] {
+	if !request.Call.Operation.Sends() || request.Call.TaskID != "" || !applies(&request) {
+		return s.Next.Do(ctx, request)
+	}
+	request.Series = new(recovery.Series)
+	return func(yield func(*stage.Event) bool) {
+		var seen stage.Summary
+		for event := range s.Next.Do(ctx, request) {
+			if seen.TaskID == "" && seen.ContextID == "" && event.Kind != frame.Filler {
+				isFirst := !seen.HasEvents
+				seen.Note(event)
+				if seen.TaskID != "" || seen.ContextID != "" {
+					s.announce(ctx, &request, event, isFirst)
+				}
+			}
+			if !yield(event) {
+				return
+			}
+		}
+	}
+}
+
+// announce is for the event that tells a send's caller of its new task. isFirst says that the caller has had no other event.
+func (s *Sends) announce(ctx context.Context, request *stage.Request, event *stage.Event, isFirst bool) {
+	call := request.Call
+	response := event.Response
+	where := recovery.Location{TaskID: a2a.Storable(event.TaskID), ContextID: event.ContextID, Upstream: response.Upstream}
+	s.Supervisor.Created(ctx, recovery.NewTask{Where: where, Origin: s.Supervisor.OriginOf(call), PublicContext: response.PublicContext}, request.Record)
+
+	told := where
+	told.ContextID = cmp.Or(response.PublicContext, where.ContextID)
+	end := recovery.EndAccepted
+	if event.Progress.Done() {
+		end = recovery.EndAnswered
+	}
+	request.Series.Answered(ctx, told, end)
+
+	switch {
+	case !call.IsNewSend() || !s.Supervisor.Recovers(call) || !a2a.IsRecoverable(where.TaskID) || !isFirst || len(event.Failures) > 0:
+	case response.IsStream():
+		request.Series.Publish(told)
+	case event.Kind == frame.Whole && event.Progress == a2a.Running && event.MayRunAgain && !request.Series.IsStopped():
+		request.Record.SavedSend(s.save(ctx, request, response, where))
+		if !s.Supervisor.Policy.Idempotent && event.ShowsWork() {
+			s.Supervisor.Open(ctx, where.TaskID, request.Record).Worked(ctx)
+		}
+	}
+}
+
+// save keeps a send whose caller will poll.
+func (s *Sends) save(ctx context.Context, request *stage.Request, response *stage.Response, where recovery.Location) task.Place {
+	send, err := request.Exchange.Save(response.SetCookies)
+	if err != nil {
+		request.Record.NotRunAgain(err)
+		return task.Nowhere
+	}
+	send.Route = s.Supervisor.Route()
+	send.Upstream = where.Upstream
+	send.ContextID = a2a.Storable(where.ContextID)
+	send.Tally = request.Series.Tally()
+	send.Tally.Deadline = request.DeadlineWithin(request.Call.Remaining) // A gRPC timeout was for this call alone.
+	return s.Supervisor.Ledger.Save(ctx, where.TaskID, send)
+}

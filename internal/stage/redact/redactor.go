@@ -1,0 +1,72 @@
+package redact
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math"
+
+	"github.com/a2a-failure/caddy-a2a-failure/classify"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/mask"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recent"
+)
+
+// wordsEdge bounds the words that stay, at each end.
+const wordsEdge = 4 << 10
+
+var sentences = map[classify.Class]string{
+	classify.Transient:       "A temporary fault stopped the work.",
+	classify.InvalidRequest:  "The agent cannot act on this as it was sent.",
+	classify.PolicyRefusal:   "The agent declined to do this.",
+	classify.BudgetExhausted: "The work ran out of its budget.",
+	classify.Internal:        "The agent broke down.",
+}
+
+// Logged remembers references. The zero value is ready.
+type Logged struct{ recent.Table[struct{}] }
+
+// Redactor is one directive's redact option. It is safe for concurrent use.
+type Redactor struct {
+	// All replaces even the words that a caller needs.
+	All bool
+	// IsError is for [a2a.Redaction], and may be nil.
+	IsError func(text string) bool
+	// Logged has the references that Log has been told of.
+	Logged *Logged
+	Log    func(reference string, failure *a2a.Failure)
+}
+
+// redactionOf returns the redaction of a call's failure. runID is the agent's id for its task, if it has one.
+func (r *Redactor) redactionOf(call *a2a.Call, runID string, failure *a2a.Failure) *a2a.Redaction {
+	reference := referenceOf(call, runID, failure)
+	if _, isLogged := r.Logged.Get(reference); !isLogged {
+		r.Logged.Put(reference, struct{}{})
+		r.Log(reference, failure)
+	}
+	redaction := &a2a.Redaction{Failure: *failure, Sentence: sentences[failure.Class], Reference: "Reference: " + reference, IsError: r.IsError}
+	if failure.Wait > 0 {
+		redaction.Sentence += fmt.Sprintf(" Wait %.0f s.", math.Ceil(failure.Wait.Seconds()))
+	}
+	redaction.Sentence += " " + redaction.Reference
+	isOwn := failure.Source == classify.SourceProxy && !failure.IsHidden
+	if isOwn || !r.All && (failure.Class == classify.InvalidRequest || failure.Class == classify.PolicyRefusal) {
+		ids := []string{call.TaskID, call.ContextID, call.MessageID, failure.TaskID}
+		redaction.Mask = func(text string) string {
+			if isOwn && r.IsError != nil && r.IsError(text) {
+				return "" // Only the proxy's own words are meant to stay.
+			}
+			return mask.Except(mask.WithoutFrames(mask.Clip(text, wordsEdge)), ids)
+		}
+	}
+	return redaction
+}
+
+// referenceOf depends on nothing secret, so that it cannot be used to test a guess. A task fails once, so its id is enough if it is unique.
+func referenceOf(call *a2a.Call, runID string, failure *a2a.Failure) string {
+	subject := runID
+	if failure.IsError || a2a.MayBeReused(runID) {
+		subject = fmt.Sprintf("%q %q %s %s", runID, call.MessageID, failure.Class, mask.Secrets(mask.Clip(failure.Text, wordsEdge/8)))
+	}
+	sum := sha256.Sum256([]byte(subject))
+	return fmt.Sprintf("%x", sum[:6])
+}

@@ -1,0 +1,172 @@
+// Package redact is the stage that takes the agent's words out of its failures.
+//
+// It fails closed: a failure that cannot be held or read is replaced by an error of the proxy's own, and one that has begun to
+// flow is cut. Start with [Stage.Do]. [Redactor] decides what the caller is told in place of the words.
+package redact
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"net/http"
+
+	"github.com/a2a-failure/caddy-a2a-failure/classify"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/stage"
+)
+
+// Stage implements [stage.Agent].
+type Stage struct {
+	Next     stage.Agent
+	Redactor *Redactor
+}
+
+// Do implements [stage.Agent].
+func (s *Stage) Do(ctx context.Context, request stage.Request) iter.Seq[*stage.Event] {
+	if request.AsItIs {
+		return s.Next.Do(ctx, request)
+	}
+	request.Reading.Whole = true
+	request.Reading.Plain = true
+	request.Reading.Suspicious = true
+	// An error of ours may end a gRPC response before the handlers add the agent's trailers.
+	request.MayDrop = request.MayDrop || request.Call.Dialect != nil && request.Call.Dialect.Expects(request.Call) == frame.GRPC
+	return func(yield func(*stage.Event) bool) {
+		c := call{Redactor: s.Redactor, request: &request}
+		for event := range s.Next.Do(ctx, request) {
+			if !request.Call.Operation.MayShowManyTasks() {
+				c.runID = cmp.Or(c.runID, event.TaskID)
+			}
+			if event = c.redact(event); event == nil {
+				continue
+			}
+			if !yield(event) || event.Signal == stage.End {
+				return
+			}
+		}
+	}
+}
+
+// call is one request whose response may have a failure.
+type call struct {
+	*Redactor
+	request *stage.Request
+	// runID is the agent's id for the task, if that is known.
+	runID string
+	flow  flow
+}
+
+// flow is what is known of the message that is passing in parts.
+type flow struct {
+	// hasBegun says that some has been let through, and isWithheld that the rest is being dropped.
+	hasBegun, isWithheld bool
+	signs
+}
+
+// redact returns the event for the caller, which may be another, or nil if there is none.
+func (c *call) redact(event *stage.Event) *stage.Event {
+	response := event.Response
+	switch {
+	case event.Signal != stage.NoSignal, event.Kind == frame.Filler && !isSealed(response):
+		return event
+	case event.FaultStatus != 0:
+		// An error of the proxy's own has no bytes, and only one that hidden_failures has made has the agent's words.
+		if failure := event.Failure(); failure.IsHidden {
+			failure.Text = c.redactionOf(response.Call, c.runID, failure).Words(failure.Text)
+		}
+		return event
+	case c.request.IsOwn():
+		return c.redactOwnAnswer(event)
+	}
+	before := c.flow
+	mayLeak := c.flow.mayLeak(&response.Response, &event.Event)
+	if event.Kind != frame.Part {
+		c.flow = flow{}
+	}
+	switch {
+	case !before.isWithheld && !isSealed(response) && !mayLeak:
+		c.flow.hasBegun = event.Kind == frame.Part
+		c.dropEarlyCause(event)
+		return event
+	case before.hasBegun:
+		return response.End(stage.Aborted)
+	case !before.isWithheld && c.redactWhole(event):
+		return event
+	}
+	c.flow.isWithheld = event.Kind == frame.Part && len(event.Failures) == 0 && response.Format != frame.Opaque
+	if c.flow.isWithheld {
+		return nil // The class may yet come.
+	}
+	return c.errorInPlaceOf(event)
+}
+
+// isSealed reports whether a response is in an encoding that cannot be read at all.
+func isSealed(response *stage.Response) bool {
+	return response.Format == frame.Opaque && response.Call.Operation != "" && httpmsg.EncodingOf(response.Header) != httpmsg.Identity
+}
+
+// redactOwnAnswer is for the answer to an own get. Only a task in it can reach a caller.
+func (c *call) redactOwnAnswer(event *stage.Event) *stage.Event {
+	if event.Error() != nil {
+		return event
+	}
+	task, err := event.Content()
+	switch {
+	case err != nil:
+	case task.State != a2a.Failed:
+		c.dropEarlyCause(event)
+	default:
+		if len(event.Failures) == 0 { // Its status has a shape that could not be classified.
+			event.Failures = []a2a.Failure{event.Response.Classify(classify.Evidence{})}
+		}
+		if !c.redactWhole(event) {
+			event.Problem = a2a.ErrNoContent
+		}
+	}
+	return event
+}
+
+func (c *call) dropEarlyCause(event *stage.Event) {
+	if edited := dropEarlyCause(&event.Response.Response, event.Event); edited.Changed {
+		event.Edited(edited.Bytes)
+	}
+}
+
+// redactWhole takes the words out of an event's failures, and reports false if it could not.
+func (c *call) redactWhole(event *stage.Event) bool {
+	if c.request.Reading.Work {
+		// The evidence may be in the failure's own metadata, or in a message that quotes the failure.
+		event.HidesWork = event.ShowsWork()
+	}
+	isRedacted := c.Redactor.redactWhole(&event.Response.Response, &event.Event, c.runID)
+	if isRedacted && len(event.Bytes) > 0 {
+		event.Edited(event.Bytes)
+	}
+	return isRedacted
+}
+
+func (c *call) errorInPlaceOf(event *stage.Event) *stage.Event {
+	response := event.Response
+	failure := a2a.Failure{Verdict: stage.Unreadable}
+	if len(event.Failures) > 0 && response.Call.Operation != a2a.List {
+		failure = event.Failures[0]
+	}
+	failure.Text = c.redactionOf(response.Call, cmp.Or(c.runID, failure.TaskID), &failure).Sentence
+	failure.Foreign = false
+	failure.NoPlace = false
+	status := http.StatusBadGateway
+	if response.Status >= http.StatusBadRequest {
+		status = response.Status
+	}
+	if response.Header[frame.GRPCStatus] != nil {
+		httpmsg.Delete(response.Header, frame.GRPCStatusHeaders...)
+	}
+	replacement := response.Error(failure, status)
+	replacement.Problem = cmp.Or(event.Problem, a2a.ErrTooLarge)
+	replacement.TaskID = event.TaskID
+	replacement.IsUnheld = true
+	replacement.HidesWork = true // What the task has done is unknown, so it is not run again.
+	return replacement
+}
