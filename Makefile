@@ -48,7 +48,7 @@ lint: ## Run go vet and golangci-lint on every module
 	cd integration_test && go vet -tags interop,soak,frameworks,cluster ./... && go run $(LINTER) run --build-tags interop,soak,frameworks,cluster
 
 bench: bin/caddy ## Measure CPU, latency and memory beside plain reverse_proxy, and the stores; Linux only
-	go test -run '^$$' -bench . -benchtime 0.5s ./classify ./internal/mask ./internal/a2a/dialects ./internal/task
+	go test -run '^$$' -bench . -benchtime 0.5s ./classify ./internal/mask ./internal/wire/dialects ./internal/task
 	cd integration_test && go run ./cmd/bench ../bin/caddy
 
 fuzz: ## Fuzz each parser for FUZZ_TIME

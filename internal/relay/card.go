@@ -8,9 +8,9 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/cardpatch"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/dialects"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/dialects"
 )
 
 func (rl *Relay) publicCard(r *http.Request) (call a2a.Call, isCard bool) {

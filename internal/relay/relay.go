@@ -10,10 +10,10 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/a2a-failure/caddy-a2a-failure/cardpatch"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/dialects"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/transport"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/dialects"
 )
 
 // Relay serves the requests of one directive.

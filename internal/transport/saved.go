@@ -6,12 +6,12 @@ import (
 	"net/url"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/dialects"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/attempt"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/caller"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/dialects"
 )
 
 // This file saves a send, and makes it ready to be sent again as its own sender.

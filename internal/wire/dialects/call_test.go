@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/a2ajson"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/a2ajson"
 )
 
 func detect(line, body string, headers ...string) (a2a.Call, bool) {

@@ -10,9 +10,9 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/a2ajson"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/a2ajson"
 )
 
 // setting is an answer's circumstances.

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/a2agrpc"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/a2ajson"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/a2agrpc"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/a2ajson"
 )
 
 // all is in the order of detection. JSON-RPC is last, since any POST may be one.

@@ -4,9 +4,9 @@ import (
 	"net/http"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/a2ajson"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/evidence"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/a2ajson"
 )
 
 const encodingHeader = "Grpc-Encoding"

@@ -16,12 +16,12 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/a2ajson"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/rpcstatus"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/scrub"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/protoedit"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/a2ajson"
 )
 
 // Redact implements [a2a.Dialect].

@@ -9,9 +9,9 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/a2agrpc"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/a2agrpc"
 )
 
 // peak is a gauge that remembers its highest value.
