@@ -2,9 +2,10 @@ package a2a
 
 import (
 	"errors"
-	"iter"
 	"net/url"
 	"time"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 )
 
 // Content is what a task or an event holds. Its encoded values are the dialect's
@@ -12,8 +13,8 @@ import (
 type Content struct {
 	Kind              ContentKind
 	TaskID, ContextID string
-	// Encoded is the whole task or event, and Metadata its metadata.
-	Encoded, Metadata string
+	// Node is the whole task or event. Status and Metadata are its members, and may be absent.
+	Node, Status, Metadata tree.Node
 
 	State State
 	// Submitted says that the state is submitted, which State counts as working.
@@ -24,24 +25,27 @@ type Content struct {
 	NotFinal bool
 	// Message is the status's, or the reply itself.
 	Message Message
-	// ReadHistory is nil except in a task. Use [Content.History].
-	ReadHistory iter.Seq[Message]
-	// Status is the encoded status, and StatusKey what tells it from another, whatever its time.
-	Status, StatusKey string
+	// StatusKey tells the status from another, whatever its time.
+	StatusKey string
 	// Timestamp is the status's, encoded.
 	Timestamp string
 
-	// Artifacts are a task's, or the one of an artifact event. It is nil in other events.
-	Artifacts iter.Seq[Artifact]
 	// Append says that an artifact event adds to the artifact, and does not replace it.
 	Append bool
 	// LastChunk says that an artifact event completes the artifact.
 	LastChunk bool
-	// Chunks, unless nil, reads the later events that differ from this one only in the text of its one part.
-	Chunks ChunkReader
+
+	// root is the whole message. history and artifacts are the nodes whose Each yields those.
+	root, history, artifacts tree.Node
 }
 
-// ChunkReader reads the events that go on appending text to an artifact, at less cost than [Dialect.ReadContent].
+// ChunkEncoding is a [tree.Encoding] that can read a stream's commonest event without a tree.
+type ChunkEncoding interface {
+	// ChunksLike returns a reader for the events that differ from one only in the text of its artifact's one part, or nil.
+	ChunksLike(root, artifact tree.Node) ChunkReader
+}
+
+// ChunkReader reads the events that go on appending text to an artifact, at less cost than [ReadContent].
 type ChunkReader interface {
 	// ReadChunk returns the event's one part, as [Artifact.Parts] would, or nil if the event is not one of them.
 	// The part may share the message's memory.
@@ -60,12 +64,14 @@ const (
 	MessageContent
 )
 
-// Artifact is an artifact in a dialect's encoding.
+// Artifact is one of a task's, or that of an artifact event.
 type Artifact struct {
-	ID, Encoded string
+	ID   string
+	Node tree.Node
 	// Head is its name, description, metadata and extensions, or empty if it has none.
-	Head  string
-	Parts iter.Seq[string]
+	Head string
+	// parts is the node whose Each yields those.
+	parts tree.Node
 }
 
 // Update is an event that the proxy writes from a task which it has read.

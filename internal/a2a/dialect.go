@@ -6,7 +6,9 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 )
 
 // Dialect is one binding of A2A, in all its versions. It holds every method
@@ -30,12 +32,18 @@ type Dialect interface {
 	// EditCard returns a whole response body with its card edited, or nil if there is no change.
 	EditCard(call *Call, body []byte, header http.Header, limits *frame.Limits, editor CardEditor) ([]byte, error)
 
-	// ReadContent reads one whole message of a response, as its decoder returned it.
-	ReadContent(response *Response, message []byte) (Content, error)
-	// ReadParts returns an artifact's parts and metadata as a message would have them.
-	ReadParts(call *Call, artifact Artifact) Message
-	// StatusJSON returns a task's or an event's status and metadata as JSON. Either may be empty.
-	StatusJSON(response *Response, content *Content) (status, metadata string)
+	// Parse returns the tree of one whole message of a response, as its decoder returned the message.
+	Parse(response *Response, message []byte) (tree.Node, error)
+	// Frame returns that message again, with an edited tree.
+	Frame(response *Response, message []byte, root tree.Node) []byte
+	// EditError changes an event that is a whole error.
+	EditError(response *Response, event *Event, edit ErrorEdit)
+	// ParseRequest and FrameRequest are the same for a request's whole body. The root is absent if the call needs no body and has none.
+	ParseRequest(call *Call, body []byte, header http.Header) (tree.Node, error)
+	FrameRequest(body []byte, root tree.Node) []byte
+	// RetargetURL replaces the ids in a request's path and query.
+	RetargetURL(call *Call, target url.URL, changes Retargeting) url.URL
+
 	// EncodeUpdate returns an event of the proxy's own, framed for the call's stream.
 	EncodeUpdate(call *Call, update Update) []byte
 	// EncodeAnswer returns a task or a message as the answer to a send, or as an event of its stream.
@@ -44,15 +52,6 @@ type Dialect interface {
 	Get(call *Call, target url.URL, taskID string, history int) OwnRequest
 	// Cancel returns a request that cancels a task, where a call to target would.
 	Cancel(call *Call, target url.URL, taskID string) OwnRequest
-	// Retarget returns a whole request, uncompressed, with these changes. It does not modify request.
-	Retarget(call *Call, request OwnRequest, header http.Header, changes Retargeting) (OwnRequest, error)
-	// Patch returns a task or a status event, as its decoder returned it, in another state. No trace is left of a failure of the agent's.
-	Patch(response *Response, message []byte, patch Patch) ([]byte, error)
-	// PatchList returns a whole list with a patch on each working or completed task for which patchFor has one, or nil if it has none.
-	PatchList(response *Response, message []byte, patchFor func(task *Content) *Patch) ([]byte, error)
-	// Redact takes the words of its failures out of a whole event, and gives each failed status its class.
-	// A task or an event that has not failed loses only a cause that it gives ahead of time.
-	Redact(response *Response, event *Event, redactions Redactions) error
 	// MayHideFailure reports whether some bytes that could not be read may be, or be part of, a failure.
 	// wasHealthy is the isHealthy of the bytes before them in their message.
 	MayHideFailure(unread []byte, wasHealthy bool) (mayHide, isHealthy bool)
@@ -65,6 +64,16 @@ type Dialect interface {
 	ErrorEvent() string
 	// ReportsCuts reports whether the caller of a stream is better served by an error of ours than by a cut connection.
 	ReportsCuts(call *Call) bool
+}
+
+// ErrorEdit is a change to an error, in any binding.
+type ErrorEdit struct {
+	// Text returns what stands for the error's message.
+	Text func(text string) string
+	// Detail returns what stands for a member other than the message and the codes, as JSON, or "" to drop that member.
+	// If Detail is nil, those members stay as they are, and so does a body that is no A2A error. If not, whatever cannot
+	// be read is dropped, and a page of markup counts as an empty text.
+	Detail func(name string, value jsonscan.Value) string
 }
 
 // RequestReader completes a [Call] from the request's body as it passes.

@@ -3,6 +3,7 @@ package a2a
 import (
 	"net/http"
 
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 )
 
@@ -80,18 +81,29 @@ const (
 // StateOf reads the TaskState enum, whose numbers all versions share.
 func StateOf(number uint64) State {
 	switch number {
-	case 3:
+	case tree.Completed:
 		return Completed
-	case 4:
+	case tree.Failed:
 		return Failed
-	case 5:
+	case tree.Canceled:
 		return Canceled
-	case 6, 8:
+	case tree.InputRequired, tree.AuthRequired:
 		return Waiting
-	case 7:
+	case tree.Rejected:
 		return Rejected
 	}
 	return Working
+}
+
+// Number is the reverse of [StateOf], for the states that the proxy writes: working, failed and canceled.
+func (s State) Number() uint64 {
+	switch s {
+	case Failed:
+		return tree.Failed
+	case Canceled:
+		return tree.Canceled
+	}
+	return tree.Working
 }
 
 // Progress returns how far a task in this state has come.

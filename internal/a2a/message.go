@@ -38,19 +38,10 @@ func (m Message) IsOutput(progress []*regexp.Regexp) bool {
 	return m.FromAgent() && m.Text != "" && !m.IsProgress(progress)
 }
 
-// History yields a task's messages, oldest first.
-func (c *Content) History(yield func(Message) bool) {
-	if c.ReadHistory != nil {
-		c.ReadHistory(yield)
-	}
-}
-
 // HasArtifacts reports whether a task has an artifact, or an event carries one.
 func (c *Content) HasArtifacts() bool {
-	if c.Artifacts != nil {
-		for range c.Artifacts {
-			return true
-		}
+	for range c.Artifacts {
+		return true
 	}
 	return false
 }
@@ -150,4 +141,13 @@ func namesToolCallWithin(value jsonscan.Value, depth int) bool {
 		}
 	}
 	return false
+}
+
+// ErrorPrefix begins the last message in the history of an Agno task that has failed. Its status has no message.
+const ErrorPrefix = "Error"
+
+// ReportsError requires the whole word, since "Errors found in the log: …" is an answer.
+func ReportsError(text string) bool {
+	rest, hasPrefix := strings.CutPrefix(text, ErrorPrefix)
+	return hasPrefix && (rest == "" || rest[0] == ':' || rest[0] == ' ' || rest[0] == '\n')
 }

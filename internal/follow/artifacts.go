@@ -58,10 +58,9 @@ func (as *artifacts) note(event *a2a.Content, hadEvents bool) {
 		// Some clients take a later task event for the whole task, and some merge it.
 		as.knowsAll, as.byID = !hadEvents || as.knowsAll && len(as.byID) == 0, nil
 	}
-	if as.chunks = event.Chunks; event.Artifacts != nil {
-		for sent := range event.Artifacts {
-			as.latest = as.noteArtifact(sent, event)
-		}
+	as.chunks = event.Chunks()
+	for sent := range event.Artifacts {
+		as.latest = as.noteArtifact(sent, event)
 	}
 }
 

@@ -24,6 +24,14 @@ func (v Value) Cursor() Cursor {
 	return Cursor{container: v.Raw, offset: v.from, to: 1}
 }
 
+// CursorAfter returns one for an object or an array, which stands after the member that ends at an index. Zero is before the first member.
+func CursorAfter(container string, end int) Cursor {
+	return Cursor{container: container, to: max(end, 1)}
+}
+
+// End returns the index in the container after the member's value.
+func (c *Cursor) End() int { return c.to }
+
 // Next moves to the next member, and reports whether there is one.
 func (c *Cursor) Next() bool {
 	raw := c.container
@@ -40,7 +48,15 @@ func (c *Cursor) Next() bool {
 }
 
 // Name returns the member's name, which is empty in an array.
-func (c *Cursor) Name() string { return decode(c.name).Str }
+func (c *Cursor) Name() string { return Unquote(c.name) }
+
+// Unquote returns the text of a JSON string, and "" for any other value.
+func Unquote(raw string) string {
+	if len(raw) >= len(`""`) && raw[0] == '"' && strings.IndexByte(raw, '\\') < 0 {
+		return raw[1 : len(raw)-1]
+	}
+	return decode(raw).Str
+}
 
 // RawName returns the name as it is written.
 func (c *Cursor) RawName() string { return c.name }

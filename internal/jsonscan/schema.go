@@ -27,6 +27,9 @@ type member struct {
 // Add marks the value at a path, as [Schema.At] reads it.
 func (s *Schema) Add(path string, mark Mark) { s.At(path).mark = mark }
 
+// IsMarked reports whether the value itself has a mark.
+func (s *Schema) IsMarked() bool { return s.mark != 0 }
+
 // At returns the schema of the value at a dotted path. The empty path is s
 // itself, and "#" is every element of an array.
 func (s *Schema) At(path string) *Schema {

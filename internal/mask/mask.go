@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/scrub"
 )
 
 // secrets are the parts of a text that may be a credential, identify someone, or describe the agent's machine. $1 and $2 are kept.
@@ -106,7 +105,7 @@ func maskMatches(text string, pattern *regexp.Regexp, isSpared func(before, matc
 		}
 		if !isSpared(text[max(0, from-maxLeadIn):from], text[from:to]) {
 			masked.WriteString(text[copied:from])
-			masked.WriteString(scrub.Masked)
+			masked.WriteString(Masked)
 			copied = to
 		}
 	}
@@ -164,3 +163,6 @@ func WithoutFrames(text string) string {
 	}
 	return strings.TrimSpace(stripped)
 }
+
+// Masked stands for a secret.
+const Masked = "[redacted]"

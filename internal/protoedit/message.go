@@ -5,12 +5,37 @@ package protoedit
 import (
 	"encoding/binary"
 	"slices"
+	"unsafe"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // Message is an encoded protobuf message.
 type Message []byte
+
+// View returns a string's bytes as a message, without a copy. No method of a Message writes to it, and nothing else may.
+func View(encoded string) Message {
+	if encoded == "" {
+		return Message{}
+	}
+	return unsafe.Slice(unsafe.StringData(encoded), len(encoded)) //nolint:gosec // The bytes are only read.
+}
+
+// FirstField returns the first field of a message, its content without the tag and the length, and the size of the whole field.
+// A malformed field has the number zero, and takes the rest of the message.
+func FirstField(encoded string) (number protowire.Number, wireType protowire.Type, content string, size int) {
+	message := View(encoded)
+	number, wireType, size = protowire.ConsumeField(message)
+	if size < 0 {
+		return 0, 0, encoded, len(encoded)
+	}
+	_, headSize := protowire.ConsumeVarint(message)
+	if wireType == protowire.BytesType {
+		_, lengthSize := protowire.ConsumeVarint(message[headSize:])
+		headSize += lengthSize
+	}
+	return number, wireType, encoded[headSize:size], size
+}
 
 // Field is one field of a Message.
 type Field struct {
@@ -164,17 +189,6 @@ func (m Message) Upsert(number protowire.Number, change func(Message) Message) M
 		return changed
 	}
 	return m.With(number, change(nil))
-}
-
-// WithoutIf returns a copy of m that lacks the occurrences of a length-delimited field that drop chooses.
-func (m Message) WithoutIf(number protowire.Number, drop func(Message) bool) Message {
-	out := make(Message, 0, len(m))
-	for f := range m.Fields {
-		if f.Number != number || f.Value == nil || !drop(f.Value) {
-			out = append(out, f.raw...)
-		}
-	}
-	return out
 }
 
 // Without returns a copy of m that lacks a field.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 )
 
@@ -41,8 +42,15 @@ type Event struct {
 	// IsOpen says that the body ended before this event's blank line.
 	IsOpen bool
 
-	content    *a2a.Content
-	contentErr error
+	// parsed is nil until a stage has asked for the tree.
+	parsed *parsed
+}
+
+// parsed is what has been made of an event's message. content is nil until a stage has asked for that too.
+type parsed struct {
+	root    tree.Node
+	err     error
+	content *a2a.Content
 }
 
 // Signal is an event that has no message. Its Kind is [frame.Filler].
@@ -112,43 +120,75 @@ func (e *Event) Clone() *Event {
 
 // HasMessage reports whether the event has a task, an update or a reply, or a stretch of one.
 func (e *Event) HasMessage() bool {
-	return e.Kind != frame.Filler && e.Error() == nil && (len(e.Bytes) > 0 || e.content != nil)
+	return e.Kind != frame.Filler && e.Error() == nil && (len(e.Bytes) > 0 || e.parsed != nil)
 }
 
 var errFlowing = errors.New("the message is not held whole")
 
-// Content reads the event's message on first use. All stages share the result. It fails for a message that flows, or has a problem.
-func (e *Event) Content() (*a2a.Content, error) {
+// Tree parses the event's message on first use. All stages share the result. It fails for a message that flows, or has a problem.
+func (e *Event) Tree() (tree.Node, error) {
 	switch {
 	case e.Problem != nil:
-		return nil, e.Problem
+		return tree.Node{}, e.Problem
 	case e.Kind != frame.Whole:
-		return nil, errFlowing
-	case e.content == nil:
-		content, err := e.Response.Call.Dialect.ReadContent(&e.Response.Response, e.Bytes)
-		e.content = &content
-		e.contentErr = err
+		return tree.Node{}, errFlowing
+	case e.parsed == nil:
+		root, err := e.Response.Call.Dialect.Parse(&e.Response.Response, e.Bytes)
+		e.parsed = &parsed{root: root, err: err}
 	}
-	return e.content, e.contentErr
+	return e.parsed.root, e.parsed.err
 }
 
-// Edited says that a stage has changed the event's message.
-func (e *Event) Edited(message []byte) {
+// SetTree gives the event an edit of what [Event.Tree] has returned. A tree that is the same changes nothing.
+func (e *Event) SetTree(root tree.Node) {
+	if root.Raw != e.parsed.root.Raw {
+		e.SetBytes(e.Response.Call.Dialect.Frame(&e.Response.Response, e.Bytes, root))
+		e.parsed = &parsed{root: root}
+	}
+}
+
+// SetBytes gives the event another message, in its frame.
+func (e *Event) SetBytes(message []byte) {
 	e.Bytes = message
 	e.Changed = true
-	e.content = nil
+	e.parsed = nil
+}
+
+// MayContain reports false if the event's message is sure to lack a text that needs no escape. That is cheaper to learn than its tree.
+func (e *Event) MayContain(text string) bool {
+	return bytes.Contains(e.Bytes, []byte(text)) || e.IsCompressed()
+}
+
+// IsCompressed reports whether the event's bytes say nothing until they have been parsed.
+func (e *Event) IsCompressed() bool {
+	return e.Response.Format == frame.GRPC && len(e.Bytes) > 0 && e.Bytes[0] != 0
+}
+
+// Content reads the event's tree on first use. All stages share the result.
+func (e *Event) Content() (*a2a.Content, error) {
+	root, err := e.Tree()
+	if err != nil {
+		return nil, err
+	}
+	if e.parsed.content == nil {
+		e.parsed.content = new(a2a.ReadContent(e.Response.Call, root))
+	}
+	return e.parsed.content, nil
 }
 
 // Patch puts a task or a status event in another state. The event is unchanged after an error.
 func (e *Event) Patch(patch a2a.Patch) error {
-	patched, err := e.Response.Call.Dialect.Patch(&e.Response.Response, e.Bytes, patch)
+	content, err := e.Content()
 	if err != nil {
 		return err
 	}
-	if e.content != nil && e.content.ShowsToolCall() {
-		e.HidesWork = true // It may have been in the status.
+	patched, err := patch.Apply(e.parsed.root)
+	if err != nil {
+		return err
 	}
-	e.Edited(patched)
+	// The tool call may have been in the status.
+	e.HidesWork = e.HidesWork || content.ShowsToolCall()
+	e.SetTree(patched)
 	e.Progress = patch.State.Progress()
 	e.StatusOnly = false
 	e.Failures = nil

@@ -32,7 +32,7 @@ func (q *Queue) Add(event *Event) bool {
 	}
 	q.size = size
 	held := event.Clone()
-	held.content = nil // It would not be counted.
+	held.parsed = nil // It would not be counted.
 	q.events = append(q.events, held)
 	return true
 }

@@ -124,7 +124,7 @@ func (r *run) changedRequest() *attempt.Own {
 	if !isKept {
 		return nil
 	}
-	changed, err := call.Dialect.Retarget(call, a2a.OwnRequest{Method: request.Method, URL: request.URL, Body: request.Body}, request.Header, r.request.Changes)
+	changed, err := r.request.Changes.Apply(call, a2a.OwnRequest{Method: request.Method, URL: request.URL, Body: request.Body}, request.Header)
 	if err != nil {
 		return nil
 	}

@@ -79,7 +79,7 @@ func (s *savedSend) Call() *a2a.Call { return &s.call }
 
 func (s *savedSend) Prepare(changes a2a.Retargeting) (stage.Resend, error) {
 	send := s.send
-	request, err := s.call.Dialect.Retarget(&s.call, a2a.OwnRequest{Method: send.Method, URL: s.target, Body: send.Body}, send.Header, changes)
+	request, err := changes.Apply(&s.call, a2a.OwnRequest{Method: send.Method, URL: s.target, Body: send.Body}, send.Header)
 	if err != nil {
 		return nil, err
 	}

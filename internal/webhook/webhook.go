@@ -15,6 +15,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/stage"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/transport"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/dialects"
 )
@@ -22,7 +23,7 @@ import (
 var errUnredacted = errors.New("a push notification may hold a failure that could not be redacted")
 
 // Filter may edit each event of one push. It reports false for an event that must not go on.
-type Filter = func(*a2a.Response, *a2a.Event) bool
+type Filter = func(*stage.Event) bool
 
 // Handler stands in front of a receiver.
 type Handler struct {
@@ -39,7 +40,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		return next.ServeHTTP(w, r)
 	}
 	call := dialects.Push()
-	body := &pushedBody{ReadCloser: r.Body, onlyListens: h.Settings.OnlyListens, response: h.Settings.NewResponse(&call)}
+	body := &pushedBody{ReadCloser: r.Body, onlyListens: h.Settings.OnlyListens, response: stage.Response{Response: h.Settings.NewResponse(&call)}}
 	if h.NewFilter != nil {
 		body.filter = h.NewFilter()
 	}
@@ -59,7 +60,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	body.response.Status = http.StatusOK
 	body.response.Format = frame.Document
 	body.response.Redacts = body.filter != nil
-	body.decoder = call.Dialect.ReadResponse(&body.response)
+	body.decoder = call.Dialect.ReadResponse(&body.response.Response)
 	r.Body = body
 	if body.onlyListens {
 		return next.ServeHTTP(w, r)
@@ -94,7 +95,7 @@ type pushedBody struct {
 
 	// mu guards the memory lease, since the transport may read on after the handler has returned.
 	mu       sync.Mutex
-	response a2a.Response
+	response stage.Response
 	// decoder is never closed, for the same reason.
 	decoder a2a.Decoder
 
@@ -153,13 +154,14 @@ func (b *pushedBody) readSource(p []byte) (n int, err error) {
 	return n, b.err
 }
 
-func (b *pushedBody) nextEvent() *a2a.Event {
+func (b *pushedBody) nextEvent() *stage.Event {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	event := b.decoder.Next()
-	if event == nil || errors.Is(b.err, errUnredacted) {
+	decoded := b.decoder.Next()
+	if decoded == nil || errors.Is(b.err, errUnredacted) {
 		return nil
 	}
+	event := &stage.Event{Event: *decoded, Response: &b.response}
 	if event.Problem != nil {
 		b.record.PassedThrough(event.Problem)
 	}
@@ -169,7 +171,7 @@ func (b *pushedBody) nextEvent() *a2a.Event {
 	for i := range event.Failures {
 		b.record.Failure(&event.Failures[i])
 	}
-	if b.filter != nil && !b.filter(&b.response, event) {
+	if b.filter != nil && !b.filter(event) {
 		b.err = errUnredacted
 		return nil
 	}

@@ -165,7 +165,7 @@ func (r *repeat) answerWithReplies(messages []string) {
 // eventOf returns a task or a message, which has its class already, as the answer to the repeat.
 func (r *repeat) eventOf(response *stage.Response, kind a2a.ContentKind, encoded string) *stage.Event {
 	event := &stage.Event{Response: response}
-	event.Edited(r.request.Call.Dialect.EncodeAnswer(r.request.Call, kind, encoded))
+	event.SetBytes(r.request.Call.Dialect.EncodeAnswer(r.request.Call, kind, encoded))
 	return event
 }
 
@@ -225,7 +225,7 @@ func (r *repeat) answerWithMissingTask() (isAnswered bool) {
 
 func (r *repeat) deliverTask(answer *stage.Answer) {
 	r.request.Record.Repeat(observe.RepeatTask)
-	event := r.eventOf(r.request.Respond(answer.Response), a2a.TaskContent, answer.Task.Encoded)
+	event := r.eventOf(r.request.Respond(answer.Response), a2a.TaskContent, answer.Task.Node.Raw)
 	event.TaskID = answer.Task.TaskID
 	if answer.Failed != nil {
 		event.Failures = []a2a.Failure{*answer.Failed}

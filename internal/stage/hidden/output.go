@@ -73,21 +73,23 @@ func (o *output) addData(hasData bool) {
 
 // add notes a task or an event.
 func (o *output) add(content *a2a.Content) {
-	call := o.response.Call
 	o.addedOutput = false
 	o.addedError = false
 	for entry := range content.History {
 		o.addMessage(entry, true)
 	}
-	if o.chunks = content.Chunks; content.Artifacts != nil {
-		for artifact := range content.Artifacts {
-			o.addArtifact(artifact.ID, call.Dialect.ReadParts(call, artifact), content.Kind == a2a.ArtifactContent && !content.Append)
-		}
+	for artifact := range content.Artifacts {
+		o.addArtifact(artifact.ID, a2a.ReadMessage(artifact.Node), content.Kind == a2a.ArtifactContent && !content.Append)
+	}
+	o.chunks = nil
+	if o.isLong {
+		o.chunks = content.Chunks()
 	}
 	o.addMessage(content.Message, content.State == a2a.Working)
-	status, metadata := call.Dialect.StatusJSON(o.response, content)
-	if o.addReasons(metadata); content.State == a2a.Completed {
-		o.status = status
+	metadata := content.Metadata.JSON()
+	o.addReasons(metadata)
+	if content.State == a2a.Completed {
+		o.status = content.Status.JSON()
 	}
 	if jsonscan.Parse(metadata, 0).HasContent() && content.Kind != a2a.ArtifactContent {
 		if o.hasMetadata = o.hasMetadata || content.Kind == a2a.TaskContent; content.State == a2a.Completed || len(metadata) <= maxMetadata {

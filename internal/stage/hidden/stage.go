@@ -12,6 +12,7 @@ import (
 	"net/http"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage"
 )
@@ -176,14 +177,17 @@ func (c *call) judgeCompleted(ctx context.Context, event *stage.Event, content *
 // revealListed judges the tasks in a list. A list may leave out a task's answer, so a
 // task with no output passes, and one that shows a cause is judged from a get.
 func (c *call) revealListed(ctx context.Context, event *stage.Event) {
-	if event.Kind != frame.Whole || event.Problem != nil || c.Rehearses {
+	if c.Rehearses {
+		return
+	}
+	root, err := event.Tree()
+	if err != nil {
 		return
 	}
 	call := c.request.Call
 	response := &event.Response.Response
-	var found []a2a.Failure
 	var isAgentDown bool
-	patched, err := call.Dialect.PatchList(response, event.Bytes, func(task *a2a.Content) *a2a.Patch {
+	patchFor := func(task *a2a.Content) *a2a.Patch {
 		if c.hasSuspectOutput(response, task) {
 			return &withoutOutput
 		}
@@ -202,13 +206,15 @@ func (c *call) revealListed(ctx context.Context, event *stage.Event) {
 			return nil
 		}
 		failure.TaskID = task.TaskID
-		found = append(found, *failure)
+		event.Failures = append(event.Failures, *failure)
 		return &a2a.Patch{State: a2a.Failed, Failure: *failure, KeepsMessage: true}
-	})
-	if err == nil && patched != nil {
-		event.Edited(patched)
-		event.Failures = append(event.Failures, found...)
 	}
+	event.SetTree(a2a.EditTasks(root, func(task tree.Node) tree.Node {
+		if patch := patchFor(new(a2a.ReadTask(task))); patch != nil {
+			return patch.ApplyToTask(task)
+		}
+		return task
+	}))
 }
 
 func (c *call) getAsItIs(ctx context.Context, run stage.Run) *stage.Answer {

@@ -58,8 +58,7 @@ func (c *call) hasSuspectOutput(response *a2a.Response, task *a2a.Content) bool 
 
 // withholdSuspectOutput is for a working task that is a whole response.
 func (c *call) withholdSuspectOutput(event *stage.Event) {
-	// A gRPC message may be compressed, so its bytes do not tell.
-	if !c.WithholdsErrors || event.Response.Format != frame.GRPC && !mayBeError(string(event.Bytes)) {
+	if !c.WithholdsErrors || !event.IsCompressed() && !mayBeError(string(event.Bytes)) {
 		return
 	}
 	task, err := event.Content()

@@ -7,30 +7,46 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/stage"
 )
 
 // This file has what is done to one message, whether it is in a response or a push.
 
 // redactWhole takes the words out of an event's failures, and reports false if it could not. runID is the agent's id for the task, if that is known.
-func (r *Redactor) redactWhole(response *a2a.Response, event *a2a.Event, runID string) bool {
+func (r *Redactor) redactWhole(event *stage.Event, runID string) bool {
 	if event.Kind != frame.Whole || len(event.Failures) == 0 || event.Problem != nil && event.Trailers == nil {
 		return false
 	}
-	redactions := make(a2a.Redactions, len(event.Failures))
+	call := event.Response.Call
+	byTask := make(redactions, len(event.Failures))
 	for i := range event.Failures {
 		failure := &event.Failures[i]
-		redactions[failure.TaskID] = r.redactionOf(response.Call, cmp.Or(runID, failure.TaskID), failure)
+		byTask[failure.TaskID] = r.redactionOf(call, cmp.Or(runID, failure.TaskID), failure)
 	}
-	return response.Call.Dialect.Redact(response, event, redactions) == nil
+	if failure := event.Error(); failure != nil {
+		redaction := byTask.of(failure.TaskID)
+		detail := func(name string, value jsonscan.Value) string { return scrubMember(name, value, redaction) }
+		call.Dialect.EditError(&event.Response.Response, &event.Event, a2a.ErrorEdit{Text: redaction.words, Detail: detail})
+		return true
+	}
+	root, err := event.Tree()
+	if err != nil {
+		return false
+	}
+	event.SetTree(byTask.redactAll(withoutEarlyCause(root, 0), maxWrappers))
+	return true
 }
 
-// dropEarlyCause is redactWhole for an event that has no failure. The result is Changed only if it has lost something.
-func dropEarlyCause(response *a2a.Response, event a2a.Event) a2a.Event {
-	event.Changed = false
-	if event.Kind == frame.Whole && event.Problem == nil && len(event.Bytes) > 0 {
-		_ = response.Call.Dialect.Redact(response, &event, nil) // Only a failure can make it fail.
+// dropEarlyCause is redactWhole for an event that has no failure.
+func dropEarlyCause(event *stage.Event) {
+	if !event.MayContain(earlyCausePrefix) {
+		return
 	}
-	return event
+	root, err := event.Tree()
+	if err == nil {
+		event.SetTree(withoutEarlyCause(root, 0))
+	}
 }
 
 // signs is what the earlier parts of a message have shown: a problem, and since then a healthy state.
@@ -52,15 +68,14 @@ func (s *signs) mayLeak(response *a2a.Response, event *a2a.Event) bool {
 }
 
 // PushFilter returns the function that redacts the events of one push notification. That reports false for an event which must not go on.
-func (r *Redactor) PushFilter() func(*a2a.Response, *a2a.Event) bool {
+func (r *Redactor) PushFilter() func(*stage.Event) bool {
 	var seen signs
-	return func(response *a2a.Response, event *a2a.Event) bool {
-		if seen.mayLeak(response, event) {
-			return r.redactWhole(response, event, "")
+	return func(event *stage.Event) bool {
+		mayLeak := seen.mayLeak(&event.Response.Response, &event.Event)
+		if mayLeak {
+			return r.redactWhole(event, "")
 		}
-		if edited := dropEarlyCause(response, *event); edited.Changed {
-			*event = edited
-		}
+		dropEarlyCause(event)
 		return true
 	}
 }

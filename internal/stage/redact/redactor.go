@@ -29,7 +29,7 @@ type Logged struct{ recent.Table[struct{}] }
 type Redactor struct {
 	// All replaces even the words that a caller needs.
 	All bool
-	// IsError is for [a2a.Redaction], and may be nil.
+	// IsError, unless nil, recognises output that is by itself an error.
 	IsError func(text string) bool
 	// Logged has the references that Log has been told of.
 	Logged *Logged
@@ -37,28 +37,28 @@ type Redactor struct {
 }
 
 // redactionOf returns the redaction of a call's failure. runID is the agent's id for its task, if it has one.
-func (r *Redactor) redactionOf(call *a2a.Call, runID string, failure *a2a.Failure) *a2a.Redaction {
+func (r *Redactor) redactionOf(call *a2a.Call, runID string, failure *a2a.Failure) *redaction {
 	reference := referenceOf(call, runID, failure)
 	if _, isLogged := r.Logged.Get(reference); !isLogged {
 		r.Logged.Put(reference, struct{}{})
 		r.Log(reference, failure)
 	}
-	redaction := &a2a.Redaction{Failure: *failure, Sentence: sentences[failure.Class], Reference: "Reference: " + reference, IsError: r.IsError}
+	made := &redaction{Failure: *failure, Sentence: sentences[failure.Class], Reference: "Reference: " + reference, IsError: r.IsError}
 	if failure.Wait > 0 {
-		redaction.Sentence += fmt.Sprintf(" Wait %.0f s.", math.Ceil(failure.Wait.Seconds()))
+		made.Sentence += fmt.Sprintf(" Wait %.0f s.", math.Ceil(failure.Wait.Seconds()))
 	}
-	redaction.Sentence += " " + redaction.Reference
+	made.Sentence += " " + made.Reference
 	isOwn := failure.Source == classify.SourceProxy && !failure.IsHidden
 	if isOwn || !r.All && (failure.Class == classify.InvalidRequest || failure.Class == classify.PolicyRefusal) {
 		ids := []string{call.TaskID, call.ContextID, call.MessageID, failure.TaskID}
-		redaction.Mask = func(text string) string {
+		made.Mask = func(text string) string {
 			if isOwn && r.IsError != nil && r.IsError(text) {
 				return "" // Only the proxy's own words are meant to stay.
 			}
 			return mask.Except(mask.WithoutFrames(mask.Clip(text, wordsEdge)), ids)
 		}
 	}
-	return redaction
+	return made
 }
 
 // referenceOf depends on nothing secret, so that it cannot be used to test a guess. A task fails once, so its id is enough if it is unique.

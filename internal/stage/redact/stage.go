@@ -74,7 +74,7 @@ func (c *call) redact(event *stage.Event) *stage.Event {
 	case event.FaultStatus != 0:
 		// An error of the proxy's own has no bytes, and only one that hidden_failures has made has the agent's words.
 		if failure := event.Failure(); failure.IsHidden {
-			failure.Text = c.redactionOf(response.Call, c.runID, failure).Words(failure.Text)
+			failure.Text = c.redactionOf(response.Call, c.runID, failure).words(failure.Text)
 		}
 		return event
 	case c.request.IsOwn():
@@ -88,7 +88,7 @@ func (c *call) redact(event *stage.Event) *stage.Event {
 	switch {
 	case !before.isWithheld && !isSealed(response) && !mayLeak:
 		c.flow.hasBegun = event.Kind == frame.Part
-		c.dropEarlyCause(event)
+		dropEarlyCause(event)
 		return event
 	case before.hasBegun:
 		return response.End(stage.Aborted)
@@ -116,7 +116,7 @@ func (c *call) redactOwnAnswer(event *stage.Event) *stage.Event {
 	switch {
 	case err != nil:
 	case task.State != a2a.Failed:
-		c.dropEarlyCause(event)
+		dropEarlyCause(event)
 	default:
 		if len(event.Failures) == 0 { // Its status has a shape that could not be classified.
 			event.Failures = []a2a.Failure{event.Response.Classify(classify.Evidence{})}
@@ -128,23 +128,13 @@ func (c *call) redactOwnAnswer(event *stage.Event) *stage.Event {
 	return event
 }
 
-func (c *call) dropEarlyCause(event *stage.Event) {
-	if edited := dropEarlyCause(&event.Response.Response, event.Event); edited.Changed {
-		event.Edited(edited.Bytes)
-	}
-}
-
 // redactWhole takes the words out of an event's failures, and reports false if it could not.
 func (c *call) redactWhole(event *stage.Event) bool {
 	if c.request.Reading.Work {
 		// The evidence may be in the failure's own metadata, or in a message that quotes the failure.
 		event.HidesWork = event.ShowsWork()
 	}
-	isRedacted := c.Redactor.redactWhole(&event.Response.Response, &event.Event, c.runID)
-	if isRedacted && len(event.Bytes) > 0 {
-		event.Edited(event.Bytes)
-	}
-	return isRedacted
+	return c.Redactor.redactWhole(event, c.runID)
 }
 
 func (c *call) errorInPlaceOf(event *stage.Event) *stage.Event {

@@ -105,7 +105,7 @@ func hashArtifacts(task *a2a.Content) uint64 {
 	var h maphash.Hash
 	h.SetSeed(seed)
 	for artifact := range task.Artifacts {
-		maphash.WriteComparable(&h, countBytes(artifact.Encoded))
+		maphash.WriteComparable(&h, countBytes(artifact.Node.Raw))
 	}
 	return h.Sum64()
 }

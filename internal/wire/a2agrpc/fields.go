@@ -21,9 +21,8 @@ const (
 	artifactEventMetadata                      = 6
 	artifactID, requestTenant                  = 1, 1 // the tenant is 1.0's alone
 
-	messageContextID, messageReferences                      = 2, 8
-	stateSubmitted, stateWorking, stateFailed, stateCanceled = 1, 2, 4, 5
-	statusTime, timeSeconds, timeNanos                       = 3, 1, 2
+	messageContextID, messageReferences = 2, 8
+	statusTime, timeSeconds, timeNanos  = 3, 1, 2
 
 	listConfigsTask, listedConfigs  = 1, 1
 	configName, createdConfig       = 1, 3 // in 0.3
@@ -34,8 +33,6 @@ const (
 	configPush     = 2
 	configHistory  = 3
 	configWaiting  = 4 // blocking in 0.3, and return_immediately in 1.0
-	roleUser       = 1
-	roleAgent      = 2
 )
 
 // versionFields holds the field numbers that differ between the versions.
@@ -59,6 +56,3 @@ func numbersOf(version a2a.Version) versionFields {
 		artifactName: 3, artifactDescription: 4, artifactParts: 5, artifactMetadata: 6, artifactExtensions: 7,
 	}
 }
-
-// ownStates are those that the proxy writes.
-var ownStates = map[a2a.State]uint64{a2a.Working: stateWorking, a2a.Failed: stateFailed, a2a.Canceled: stateCanceled}

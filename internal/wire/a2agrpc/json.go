@@ -8,6 +8,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/protoedit"
 )
 
@@ -40,6 +42,42 @@ func (w *jsonWriter) raw(text string) { w.out.WriteString(text) }
 func (w *jsonWriter) separate() {
 	if last := w.out.Bytes()[w.out.Len()-1]; last != '{' && last != '[' {
 		w.raw(",")
+	}
+}
+
+// status writes as much of a failed or a completed status as can be evidence.
+func (w *jsonWriter) status(version a2a.Version, status protoedit.Message) {
+	state := "FAILED"
+	if status.Varint(statusState) == tree.Completed {
+		state = "COMPLETED"
+	}
+	message := status.Get(statusMessageField)
+	w.raw(`{"state":"TASK_STATE_` + state + `","message":{"parts":[`)
+	for part := range message.Each(messageParts) {
+		if w.full() {
+			break
+		}
+		w.separate()
+		if text := part.Get(partText); text != nil {
+			w.raw(`{"text":`)
+			w.quote(text)
+		} else {
+			w.raw(`{"data":`)
+			w.data(version, part.Get(numbersOf(version).partData))
+		}
+		w.raw("}")
+	}
+	w.raw(`],"metadata":`)
+	w.object(message.Merged(messageMetadata), 0)
+	w.raw(`}}`)
+}
+
+// data writes that of a data part.
+func (w *jsonWriter) data(version a2a.Version, data protoedit.Message) {
+	if version == a2a.V10 {
+		w.value(data, 0)
+	} else {
+		w.object(data.Get(dataPartStruct), 0)
 	}
 }
 

@@ -1,6 +1,7 @@
 package a2agrpc
 
 import (
+	"strings"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -8,6 +9,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/evidence"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/protoedit"
@@ -54,10 +56,15 @@ func readMessage(response *a2a.Response, encoded []byte, streamed *evidence.Sole
 	if edited != nil {
 		message = edited
 	}
-	if renamed, err := withPublicIDs(response, message, &event); err != nil {
+	root := rootOf(response.Call, message)
+	renamed, contextID, err := response.Rename(root)
+	if event.ContextID == "" {
+		event.ContextID = strings.Clone(contextID)
+	}
+	if err != nil {
 		event.Problem = err
-	} else if renamed != nil {
-		edited = renamed
+	} else if renamed.Raw != root.Raw {
+		edited = protoedit.View(renamed.Raw)
 	}
 	return edited, event
 }
@@ -156,13 +163,13 @@ func (p *parent) addTo(event *a2a.Event) {
 	event.TaskID, event.ContextID, event.Progress = string(p.encoded.Get(parentID)), string(p.encoded.Get(parentContextID)), p.state.Progress()
 	event.Output = event.Output ||
 		p.isTask && hasOutput(p.encoded, string(p.message.Get(messageID))) ||
-		p.state != a2a.Failed && p.message != nil && p.message.Varint(messageRole) != roleUser
+		p.state != a2a.Failed && p.message != nil && p.message.Varint(messageRole) != tree.User
 }
 
 // The least that a class adds to a status, with and without a message. Internal has the shortest name.
 var (
 	leastClassSize   = len(withStructField(nil, classify.Key, string(classify.Internal)))
-	leastMessageSize = len(messageWithClass(nil, a2a.Failure{Verdict: classify.Verdict{Class: classify.Internal}}))
+	leastMessageSize = leastClassSize + len(classify.URI) + len(a2a.FailureMessageID("")) + len(a2a.FailureText)
 )
 
 // leastGrowth is a lower bound on the bytes that the class adds to a failed parent.
@@ -194,14 +201,16 @@ func classifyParent(response *a2a.Response, p *parent, event *a2a.Event, streame
 		return nil
 	}
 	return p.encoded.Rewrite(parentStatus, func(status protoedit.Message) protoedit.Message {
-		return status.Upsert(statusMessageField, func(message protoedit.Message) protoedit.Message { return messageWithClass(message, failure) })
+		return status.Upsert(statusMessageField, func(message protoedit.Message) protoedit.Message {
+			return messageWithClass(response.Call, message, &failure)
+		})
 	})
 }
 
 func hasOutput(task protoedit.Message, failureID string) bool {
 	var history a2a.AgentMessages
 	for entry := range task.Each(taskHistory) {
-		if entry.Varint(messageRole) != roleUser {
+		if entry.Varint(messageRole) != tree.User {
 			history.Add(entry.Get(messageID))
 		}
 	}
@@ -212,31 +221,8 @@ func hasOutput(task protoedit.Message, failureID string) bool {
 // max_buffer, where the JSON bindings would not read it either.
 func statusJSON(response *a2a.Response, p *parent) (status jsonscan.Value, ok bool) {
 	w := newJSONWriter(len(p.message), response.Limits.Max)
-	state := "FAILED"
-	if p.state == a2a.Completed {
-		state = "COMPLETED"
-	}
-	w.raw(`{"state":"TASK_STATE_` + state + `","message":{"parts":[`)
-	for part := range p.message.Each(messageParts) {
-		if w.full() {
-			break
-		}
-		w.separate()
-		if text := part.Get(partText); text != nil {
-			w.raw(`{"text":`)
-			w.quote(text)
-		} else if data := part.Get(numbersOf(response.Call.Version).partData); response.Call.Version == a2a.V10 {
-			w.raw(`{"data":`)
-			w.value(data, 0)
-		} else {
-			w.raw(`{"data":`)
-			w.object(data.Get(dataPartStruct), 0)
-		}
-		w.raw("}")
-	}
-	w.raw(`],"metadata":`)
-	w.object(p.metadata, 0)
-	if w.raw(`}}`); w.full() {
+	w.status(response.Call.Version, p.encoded.Get(parentStatus))
+	if w.full() {
 		return jsonscan.Value{}, false
 	}
 	return jsonscan.Parse(w.out.String(), 0), true
@@ -260,22 +246,12 @@ func parentMetadataJSON(response *a2a.Response, p *parent) string {
 }
 
 // messageWithClass adds the class and the extension's URI to a status's message, which it creates if that is nil.
-func messageWithClass(message protoedit.Message, failure a2a.Failure) protoedit.Message {
+func messageWithClass(call *a2a.Call, message protoedit.Message, failure *a2a.Failure) protoedit.Message {
 	if message == nil {
-		message = failureMessage(failure.TaskID, a2a.FailureText)
+		return protoedit.View(a2a.NewFailureMessage(encoding{call}, failure, a2a.FailureText).Raw)
 	}
-	message = message.Upsert(messageMetadata, func(metadata protoedit.Message) protoedit.Message {
-		return withStructField(metadata, classify.Key, string(failure.Class))
-	})
-	if listsExtension(message) {
-		return message
-	}
-	return message.WithString(messageExtensions, classify.URI)
-}
-
-func failureMessage(taskID, text string) protoedit.Message {
-	return protoedit.Message(nil).WithString(messageID, a2a.FailureMessageID(taskID)).WithVarint(messageRole, roleAgent).
-		With(messageParts, protoedit.Message(nil).WithString(partText, text))
+	classed, _ := a2a.WithClass(encoding{call}.node(tree.Message, tree.Object, string(message)), failure.Class) // The key is not taken.
+	return protoedit.View(classed.Raw)
 }
 
 func listsExtension(message protoedit.Message) bool {

@@ -16,6 +16,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/protoedit"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/wiretest"
 )
 
 // The field numbers here are written out from the a2a.proto of each version, so that they check the constants.
@@ -135,7 +136,7 @@ func TestRetarget(t *testing.T) {
 		compressed[0] = 1
 		for _, body := range [][]byte{frame.GRPCFrame(c.message), compressed} {
 			request := a2a.OwnRequest{Body: slices.Clone(body)}
-			got, err := Dialect{}.Retarget(responseTo(c.version, c.method).Call, request, http.Header{encodingHeader: {"gzip"}}, a2a.Retargeting{TaskIDs: map[string]string{"run": "next"}, ContextID: "c"})
+			got, err := (a2a.Retargeting{TaskIDs: map[string]string{"run": "next"}, ContextID: "c"}).Apply(responseTo(c.version, c.method).Call, request, http.Header{encodingHeader: {"gzip"}})
 			if !bytes.Equal(got.Body, frame.GRPCFrame(want[i].message)) || !bytes.Equal(request.Body, body) {
 				t.Errorf("%s: %v\n got %q\nwant %q", c.method, err, got.Body, want[i].message)
 			}
@@ -148,10 +149,10 @@ func TestAFailedTaskIsPatchedToWorking(t *testing.T) {
 	failed := join(text(1, "t"), protoField(3, varint(1, 4), protoField(2, failure)), user, protoField(5, failure), protoField(6, protoMember("adk_ERROR", protoNull), kept))
 	want := frame.GRPCFrame(join(text(1, "t"), protoField(3, varint(1, 2)), user, protoField(6, kept)))
 	response := responseTo(a2a.V10, "GetTask")
-	if got, err := (Dialect{}).Patch(response, frame.GRPCFrame(failed), a2a.Patch{State: a2a.Working}); !bytes.Equal(got, want) {
+	if got, err := wiretest.Patch(response, frame.GRPCFrame(failed), a2a.Patch{State: a2a.Working}); !bytes.Equal(got, want) {
 		t.Errorf("%v\n got %q\nwant %q", err, got, want)
 	}
-	if _, err := (Dialect{}).Patch(response, frame.GRPCFrame(text(1, "t")), a2a.Patch{}); !errors.Is(err, a2a.ErrNoStatus) {
+	if _, err := wiretest.Patch(response, frame.GRPCFrame(text(1, "t")), a2a.Patch{}); !errors.Is(err, a2a.ErrNoStatus) {
 		t.Errorf("a working task: got %v", err)
 	}
 }
@@ -173,7 +174,7 @@ func TestWhatATasksMessagesShow(t *testing.T) {
 		{a2a.V03, join(protoField(3, varint(1, 2)), user("a"), user("a"), user("b")), false, false, true},
 		{a2a.V03, protoField(3, varint(1, 2), protoField(2, protoField(6, protoMember("tool_name", text(3, "pay"))))), false, true, false},
 	} {
-		content, err := Dialect{}.ReadContent(responseTo(c.version, "GetTask"), frame.GRPCFrame(c.task))
+		content, err := wiretest.Content(responseTo(c.version, "GetTask"), frame.GRPCFrame(c.task))
 		if err != nil || content.Submitted != c.submitted || content.ShowsToolCall() != c.tool || content.IsContinued() != c.continued {
 			t.Errorf("case %d: got %+v, %v", i, content, err)
 		}
@@ -183,7 +184,7 @@ func TestWhatATasksMessagesShow(t *testing.T) {
 func TestWhatIsLeftOfRemainingIsPassedOn(t *testing.T) {
 	send := protoField(2, protoField(6, protoMember(a2a.BudgetKey, protoField(5, protoMember(a2a.RemainingMember, text(3, "9000"))))))
 	call := responseTo(a2a.V10, "SendMessage").Call
-	got, err := Dialect{}.Retarget(call, a2a.OwnRequest{Body: frame.GRPCFrame(send)}, nil, a2a.Retargeting{Remaining: time.Second})
+	got, err := (a2a.Retargeting{Remaining: time.Second}).Apply(call, a2a.OwnRequest{Body: frame.GRPCFrame(send)}, nil)
 	if readRequest(call, got.Body[5:]); err != nil || call.Remaining != time.Second {
 		t.Errorf("got %v and %v", call.Remaining, err)
 	}
@@ -192,12 +193,12 @@ func TestWhatIsLeftOfRemainingIsPassedOn(t *testing.T) {
 func TestAFailedTaskIsPatchedToAnUnknownOutcome(t *testing.T) {
 	response := responseTo(a2a.V10, "GetTask")
 	failure := a2a.Failure{Verdict: classify.Verdict{Class: classify.Internal, Outcome: classify.Unknown}, Text: "Lost."}
-	patched, err := Dialect{}.Patch(response, frame.GRPCFrame(join(text(1, "t"), protoField(3, varint(1, 4)))), a2a.Patch{State: a2a.Failed, Failure: failure})
+	patched, err := wiretest.Patch(response, frame.GRPCFrame(join(text(1, "t"), protoField(3, varint(1, 4)))), a2a.Patch{State: a2a.Failed, Failure: failure})
 	if err != nil {
 		t.Fatal(err)
 	}
-	got, err := Dialect{}.ReadContent(response, patched)
-	if err != nil || got.State != a2a.Failed || got.Message.Text != "Lost." || got.Message.Metadata[0] != `{"outcome":"unknown","a2a-rust.com/failure":"internal"}` {
+	got, err := wiretest.Content(response, patched)
+	if err != nil || got.State != a2a.Failed || got.Message.Text != "Lost." || got.Message.Metadata[0] != `{"a2a-rust.com/failure":"internal","outcome":"unknown"}` {
 		t.Errorf("got %+v and %v", got.Message, err)
 	}
 }

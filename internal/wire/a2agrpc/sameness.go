@@ -39,12 +39,9 @@ func (Dialect) MessageJSON(call *a2a.Call, body []byte, header http.Header, limi
 			case field.Number == fields.partMetadata:
 				w.separate()
 				w.object(field.Value, 0)
-			case field.Number == fields.partData && call.Version == a2a.V10:
-				w.separate()
-				w.value(field.Value, 0)
 			case field.Number == fields.partData:
 				w.separate()
-				w.object(field.Value.Get(dataPartStruct), 0)
+				w.data(call.Version, field.Value)
 			default:
 				writeOther(field)
 			}

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/protoedit"
 )
@@ -37,7 +38,7 @@ func (d *decoder) peek(piece frame.Piece) bool {
 func (d *decoder) readStart(start []byte) {
 	parent, isHealthy := parentAtStart(d.response.Call, start)
 	state := stateAtStart(parent)
-	d.event.IsFailing = !isHealthy && (state == 0 || state == stateFailed)
+	d.event.IsFailing = !isHealthy && (state == 0 || state == tree.Failed)
 	if d.event.TaskID == "" && state != 0 {
 		d.event.TaskID = string(protoedit.Message(parent).Get(parentID))
 	}
@@ -68,7 +69,7 @@ func parentAtStart(call *a2a.Call, start []byte) (parent []byte, isHealthy bool)
 		return message, false
 	case operation == a2a.Other:
 		for _, parent := range [][]byte{message, startOf(message, responseTask), startOf(message, responseStatusUpdate)} {
-			if stateAtStart(parent) == stateFailed {
+			if stateAtStart(parent) == tree.Failed {
 				return parent, false
 			}
 		}
@@ -99,3 +100,6 @@ func startOf(message []byte, want protowire.Number) []byte {
 		message = message[size:]
 	}
 }
+
+// MayHideFailure implements [a2a.Dialect]. The decoder has looked at the start of a frame that it could not read.
+func (Dialect) MayHideFailure([]byte, bool) (mayHide, isHealthy bool) { return false, false }

@@ -2,8 +2,10 @@ package a2ajson
 
 import (
 	"bytes"
+	"strings"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 )
@@ -18,8 +20,14 @@ type chunks struct {
 	spaced bool
 }
 
-// chunksLike returns a reader for events like this one, or nil unless its artifact has one part, with a text.
-func chunksLike(data []byte, artifact jsonscan.Value) a2a.ChunkReader {
+// ChunksLike implements [a2a.ChunkEncoding].
+func (encoding) ChunksLike(root, updated tree.Node) a2a.ChunkReader {
+	offset := strings.Index(root.Raw, updated.Raw)
+	if offset != strings.LastIndex(root.Raw, updated.Raw) {
+		return nil
+	}
+	data := []byte(root.Raw)
+	artifact := jsonscan.Parse(updated.Raw, int64(offset))
 	parts := artifact.Key("parts").Cursor()
 	if !parts.Next() {
 		return nil
@@ -43,7 +51,7 @@ func chunksLike(data []byte, artifact jsonscan.Value) a2a.ChunkReader {
 
 // ReadChunk implements [a2a.ChunkReader].
 func (c *chunks) ReadChunk(message []byte) []byte {
-	data := frame.EventData(message)
+	data := bare(frame.EventData(message))
 	from, to := c.before.size, len(data)-c.after.size
 	if from > to || !c.before.starts(data) || !c.after.ends(data) || jsonscan.TextLength(data[from:to]) != to-from {
 		return nil

@@ -49,7 +49,7 @@ func (d *decoder) Next() *a2a.Event {
 
 // IsChunk implements [a2a.ChunkDecoder].
 func (d *decoder) IsChunk(p []byte) bool {
-	return d.reader.artifactStart.size > 0 && d.reader.startsLikeLastArtifact(d.events.SoleEvent(p)) && (!d.reader.response.Redacts || !hasEarlyCause(p))
+	return d.reader.artifactStart.size > 0 && d.reader.startsLikeLastArtifact(d.events.SoleEvent(p))
 }
 
 func (d *decoder) StopHolding() { d.document.StopHolding() }

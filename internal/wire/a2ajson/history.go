@@ -2,22 +2,13 @@ package a2ajson
 
 import (
 	"bytes"
-	"strings"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 )
 
-// Agno leaves a failed status without a message, and ends the history with one of the agent's that starts so.
-const errorPrefix = "Error"
-
-// reportsError requires the whole word: "Errors found in the log: …" is an answer.
-func reportsError(text string) bool {
-	rest, ok := strings.CutPrefix(text, errorPrefix)
-	return ok && (rest == "" || rest[0] == ':' || rest[0] == ' ' || rest[0] == '\n')
-}
-
-// maxErrorEntry bounds the text of such a message.
+// maxErrorEntry bounds the text of a last message that reports an error.
 const maxErrorEntry = 64 << 10
 
 // history is what has been read of a task's history.
@@ -58,10 +49,12 @@ func (h *history) end(mark jsonscan.Mark, raw []byte) {
 	case atHistoryID:
 		h.id = append(h.id[:0], unquote(raw)...)
 	case atHistoryRole:
-		h.fromAgent, h.saysAgent = !isUserRole(raw), isAgentRole(raw)
+		role := readRole(raw)
+		h.fromAgent = role != tree.User
+		h.saysAgent = role == tree.Agent
 	case atHistoryText:
-		if bytes.HasPrefix(raw, []byte(`"`+errorPrefix)) {
-			if text := string(unquote(raw)); reportsError(text) {
+		if bytes.HasPrefix(raw, []byte(`"`+a2a.ErrorPrefix)) {
+			if text := string(unquote(raw)); a2a.ReportsError(text) {
 				h.errorText = text
 			}
 		}
@@ -88,16 +81,4 @@ func (h *history) takeError() string {
 func (h *history) hasOutput(failureID string) bool {
 	h.countLatest()
 	return h.agents.Besides(failureID)
-}
-
-// errorEntry is [history.takeError] for a history that is at hand whole. It returns the entry.
-func errorEntry(entries jsonscan.Value) (last jsonscan.Value) {
-	for _, entry := range entries.Members {
-		last = entry
-	}
-	first := last.Member("parts", "content").Cursor()
-	if !isAgentRole([]byte(last.Member("role").Raw)) || !first.Next() || !reportsError(first.Value().Member("text").Str) {
-		return jsonscan.Value{}
-	}
-	return last
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/evidence"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 )
@@ -148,7 +149,9 @@ func (r *reader) endMember(p *parent, mark jsonscan.Mark, raw []byte) {
 	case atMetadata:
 		p.metadata = string(raw)
 	case atState:
-		p.state, p.protoNamed = readState(raw)
+		number, isPrefixed := readState(raw)
+		p.state = a2a.StateOf(number)
+		p.protoNamed = isPrefixed
 		if r.hasFailedState = r.hasFailedState || p.state == a2a.Failed; p.state != a2a.Failed {
 			p.holding, r.healthy = false, true
 			r.scanner.Forget(atStatus)
@@ -163,7 +166,7 @@ func (r *reader) endMember(p *parent, mark jsonscan.Mark, raw []byte) {
 			r.skipRest()
 		}
 	case atStatusRole:
-		p.hasAgentMessage = !isUserRole(raw)
+		p.hasAgentMessage = readRole(raw) != tree.User
 	case atHistoryID, atHistoryRole, atHistoryText:
 		p.history.end(mark, raw)
 	}

@@ -89,7 +89,7 @@ type finding struct {
 
 func (r *reader) start(response *a2a.Response) {
 	r.response, r.schema, r.event.TaskID, r.artifactStart = response, schemaFor(response), "", stretch{}
-	r.renames.setPublic(publicOf(response))
+	r.renames.public = response.PublicIDs()
 	r.artifacts.reset()
 	r.Reset()
 }
@@ -186,7 +186,8 @@ func (r *reader) skipRest() {
 }
 
 func (r *reader) Scan(p []byte) {
-	if r.artifactStart = (stretch{}); (public{r.response.PublicID, r.response.PublicContext}) != r.renames.public {
+	r.artifactStart = stretch{}
+	if r.response.PublicIDs() != r.renames.public {
 		r.adoptPublicID()
 	}
 	if r.expecting == anError {

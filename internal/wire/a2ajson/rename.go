@@ -5,20 +5,19 @@ import (
 	"unsafe"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/taskname"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 )
 
 // This file has the reader's part in giving a response its public ids.
 
-// public is the ids that a response is to have. One that is empty is left as it is.
-type public struct{ task, context string }
-
 // renames holds the edits that replace a message's ids.
 type renames struct {
-	// public is the response's, as it was when the message began. quoted is the same in JSON.
-	public, quoted public
+	// public is the response's, as it was when the message began.
+	public a2a.PublicIDs
+	// quoted is the latest replacement, which is likely to be the next one too.
+	quoted string
 	// reading says that an id which began at from has not ended.
 	reading bool
 	from    int64
@@ -26,29 +25,13 @@ type renames struct {
 	edits []jsonscan.Edit
 }
 
-func publicOf(response *a2a.Response) public {
-	switch operation := response.Call.Operation; {
-	case operation.ReturnsCard():
-		return public{}
-	case operation == a2a.List:
-		return public{context: response.PublicContext}
-	}
-	return public{response.PublicID, response.PublicContext}
-}
-
-func (n *renames) setPublic(ids public) {
-	if n.public, n.quoted = ids, (public{}); n.active() {
-		n.quoted = public{jsonscan.Quote(ids.task), jsonscan.Quote(ids.context)}
-	}
-}
-
-func (n *renames) active() bool { return n.public != public{} }
+func (n *renames) active() bool { return n.public != a2a.PublicIDs{} }
 
 func (n *renames) drop() { n.edits, n.reading = nil, false }
 
 // size is what the edits take, with what they will add to the message.
 func (n *renames) size() int {
-	return len(n.edits) * (int(unsafe.Sizeof(jsonscan.Edit{})) + max(len(n.quoted.task), len(n.quoted.context)))
+	return len(n.edits) * (int(unsafe.Sizeof(jsonscan.Edit{})) + max(len(n.public.Task), len(n.public.Context)))
 }
 
 // take removes and returns the edits before an offset.
@@ -69,7 +52,7 @@ func (n *renames) take(upTo int64) (due []jsonscan.Edit) {
 // early for that, since it runs as soon as the message before has been returned.
 func (r *reader) adoptPublicID() {
 	if r.scanner.Offset() == 0 && r.syntax == frame.Incomplete {
-		r.renames.setPublic(publicOf(r.response))
+		r.renames.public = r.response.PublicIDs()
 		r.schema = schemaFor(r.response)
 		r.scanner.Reset(r.schema, r)
 	}
@@ -96,48 +79,47 @@ func (r *reader) endID(mark jsonscan.Mark, raw []byte) {
 		r.note(a2a.ErrTooLarge)
 		return
 	}
-	old, id, text := unquote(raw), n.public.task, n.quoted.task
-	switch mark {
-	case atContextID, atRepeatedContext:
-		id, text = n.public.context, n.quoted.context
-	case atTaskName:
-		before, named, after := taskname.Split(string(old))
-		if before == "" {
-			return
-		}
-		old, text = []byte(named), jsonscan.Quote(before+id+after)
+	field := tree.TaskID
+	if isContext {
+		field = tree.ContextID
+	} else if mark == atTaskName {
+		field = tree.ResourceName
 	}
-	if len(old) > 0 && id != "" && string(old) != id {
-		n.edits = append(n.edits, jsonscan.Edit{From: n.from, To: n.from + int64(len(raw)), Text: text})
+	replacement, isReplaced := n.public.Replace(field, string(unquote(raw)))
+	if !isReplaced {
+		return
 	}
+	if jsonscan.Unquote(n.quoted) != replacement {
+		n.quoted = jsonscan.Quote(replacement)
+	}
+	n.edits = append(n.edits, jsonscan.Edit{From: n.from, To: n.from + int64(len(raw)), Text: n.quoted})
 }
 
-// addIDs marks the ids that are not a parent's own.
+// addIDs marks the ids that have no mark yet, as those of a parent have.
 func (l layout) addIDs(result *jsonscan.Schema) {
 	switch {
 	case l&withPushConfig01 != 0:
-		result.Add("id", atRepeatedID)
+		addPlaces(result, tree.Result, a2a.IDsInPushConfig01)
 	case l&withPushConfig != 0:
-		for _, config := range []string{"", "#", "configs.#"} {
-			result.At(config).Add("taskId", atRepeatedID)
-			result.At(config).Add("name", atTaskName)
-		}
+		addPlaces(result, tree.Result, a2a.IDsInPushConfigs)
 	case l&withList != 0:
-		addMessageIDs(result.At("tasks.#"), "status.message", "status.update", "history.#")
-		addMessageIDs(result.At("#"), "status.message", "status.update", "history.#")
+		addPlaces(result, tree.Result, a2a.IDsInList)
 	case l&withTask != 0:
-		for _, parent := range []string{"", "task", "statusUpdate"} {
-			addMessageIDs(result.At(parent), "status.message", "status.update", "history.#")
-		}
-		addMessageIDs(result, "message", "msg")
 		result.Add("artifactUpdate.taskId", atArtifactTaskID)
-		result.Add("artifactUpdate.contextId", atRepeatedContext)
+		addPlaces(result, tree.Result, a2a.IDsInPayload)
 	}
 }
 
-func addMessageIDs(owner *jsonscan.Schema, messages ...string) {
-	for _, message := range messages {
-		owner.At(message).Add("taskId", atRepeatedID)
-		owner.At(message).Add("contextId", atRepeatedContext)
+var idMarks = map[tree.Field]jsonscan.Mark{tree.ID: atRepeatedID, tree.TaskID: atRepeatedID, tree.ContextID: atRepeatedContext, tree.ResourceName: atTaskName}
+
+func addPlaces(schema *jsonscan.Schema, owner tree.Field, places tree.Places) {
+	for field, further := range places {
+		for _, path := range pathsOf(owner, field) {
+			if further != nil {
+				addPlaces(schema.At(path), field, further)
+			} else if !schema.At(path).IsMarked() {
+				schema.Add(path, idMarks[field])
+			}
+		}
 	}
 }

@@ -1,11 +1,6 @@
 package a2ajson
 
 import (
-	"bytes"
-	"strings"
-
-	"github.com/tidwall/gjson"
-
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 )
@@ -93,7 +88,7 @@ func schemaFor(x *a2a.Response) *jsonscan.Schema {
 	if x.WatchContext {
 		l |= watchingContext
 	}
-	if publicOf(x) != (public{}) {
+	if x.PublicIDs() != (a2a.PublicIDs{}) {
 		l |= renaming
 	}
 	return responseSchemas[l]
@@ -172,54 +167,4 @@ func (l layout) addParent(parent *jsonscan.Schema) {
 		parent.Add(message+".role", atStatusRole)
 	}
 	parent.Add("history.#.messageId", atHistoryID)
-}
-
-const statePrefix = "TASK_STATE_"
-
-var stateNames = []struct {
-	name  string
-	state a2a.State
-}{
-	{"failed", a2a.Failed}, {"completed", a2a.Completed}, {"canceled", a2a.Canceled}, {"cancelled", a2a.Canceled}, {"rejected", a2a.Rejected},
-	{"input-required", a2a.Waiting}, {"input_required", a2a.Waiting}, {"auth-required", a2a.Waiting}, {"auth_required", a2a.Waiting},
-}
-
-// readState reads a state in any version's form; prefixed says that it is ProtoJSON's name.
-func readState(raw []byte) (s a2a.State, prefixed bool) {
-	name := unquote(raw)
-	if name == nil {
-		if number := gjson.ParseBytes(raw); number.Type == gjson.Number && number.Num == float64(number.Uint()) {
-			return a2a.StateOf(number.Uint()), false
-		}
-		return a2a.Working, false
-	}
-	if len(name) > len(statePrefix) && bytes.EqualFold(name[:len(statePrefix)], []byte(statePrefix)) {
-		name, prefixed = name[len(statePrefix):], true
-	}
-	for _, known := range stateNames {
-		if len(name) == len(known.name) && bytes.EqualFold(name, []byte(known.name)) {
-			return known.state, prefixed
-		}
-	}
-	return a2a.Working, prefixed
-}
-
-func isUserRole(raw []byte) bool {
-	name := unquote(raw)
-	return string(raw) == "1" || bytes.EqualFold(name, []byte("user")) || bytes.EqualFold(name, []byte("ROLE_USER"))
-}
-
-func isAgentRole(raw []byte) bool {
-	name := unquote(raw)
-	return string(raw) == "2" || bytes.EqualFold(name, []byte("agent")) || bytes.EqualFold(name, []byte("ROLE_AGENT"))
-}
-
-func isSubmitted(state jsonscan.Value) bool {
-	return state.IsNumber() && state.Num == 1 || strings.EqualFold(state.Str, "submitted") || strings.EqualFold(state.Str, statePrefix+"SUBMITTED")
-}
-
-// saysNotFinal reports whether a status event leaves its stream open. final is the first byte
-// of that member, or zero. ProtoJSON leaves a false one out, and 1.0 has none.
-func saysNotFinal(call *a2a.Call, final byte) bool {
-	return final == 'f' || final == 0 && call.Dialect == REST && call.Version == a2a.V03
 }

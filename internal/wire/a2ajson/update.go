@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 )
@@ -19,27 +19,27 @@ func (b Binding) EncodeUpdate(call *a2a.Call, update a2a.Update) []byte {
 	var wrapper, kind, members string
 	switch update.Kind {
 	case a2a.StatusContent:
-		status := cmp.Or(task.Status, `{"state":`+stateLike(call, jsonscan.Value{}, task.State)+`}`)
+		status := cmp.Or(task.Status.Raw, `{"state":`+stateLike(call, jsonscan.Value{}, task.State.Number())+`}`)
 		if update.Earlier.Exists() {
-			status = `{"state":` + stateLike(call, jsonscan.Parse(status, 0).Member("state"), a2a.Working) + `,"message":` + update.Earlier.Encoded + `}`
+			status = `{"state":` + stateLike(call, jsonscan.Parse(status, 0).Member("state"), tree.Working) + `,"message":` + update.Earlier.Encoded + `}`
 		}
 		wrapper, kind, members = "statusUpdate", "status-update", ids+`,"status":`+status
 		if call.Version != a2a.V10 {
 			members += `,"final":` + strconv.FormatBool(ended)
 		}
-		if update.State() == a2a.Failed && strings.HasPrefix(task.Metadata, "{") {
-			members += `,"metadata":` + task.Metadata // It may name the cause.
+		if update.State() == a2a.Failed && task.Metadata.IsObject() {
+			members += `,"metadata":` + task.Metadata.Raw // It may name the cause.
 		}
 	case a2a.ArtifactContent:
 		wrapper, kind = "artifactUpdate", "artifact-update"
 		if update.OnlyCloses && b == REST && call.Version != a2a.V10 {
 			update.Skip = 0 // JavaScript's client drops "append" here, and would be left with no parts.
 		}
-		members = fmt.Sprintf(`%s,"artifact":%s,"append":%t,"lastChunk":%t`, ids, withoutFirstParts(update.Artifact.Encoded, update.Skip), update.Skip > 0, ended)
+		members = fmt.Sprintf(`%s,"artifact":%s,"append":%t,"lastChunk":%t`, ids, withoutFirstParts(update.Artifact.Node.Raw, update.Skip), update.Skip > 0, ended)
 	}
 	switch {
 	case update.Kind == a2a.TaskContent:
-		return frame.Event(b.enveloped(call, "task", task.Encoded))
+		return frame.Event(b.enveloped(call, "task", task.Node.Raw))
 	case b.namesKinds(call):
 		members = `"kind":"` + kind + `",` + members
 	}
@@ -57,6 +57,15 @@ func (b Binding) EncodeAnswer(call *a2a.Call, kind a2a.ContentKind, encoded stri
 		return frame.Event(message)
 	}
 	return []byte(message)
+}
+
+// EmptyTask implements [a2a.Dialect].
+func (b Binding) EmptyTask(call *a2a.Call, taskID, contextID string) []byte {
+	members := `"id":` + jsonscan.Quote(taskID) + `,"contextId":` + jsonscan.Quote(contextID) + `,"status":{"state":` + stateLike(call, jsonscan.Value{}, tree.Working) + `}`
+	if b.namesKinds(call) {
+		members = `"kind":"task",` + members
+	}
+	return []byte(b.withEnvelope(call, `{`+members+`}`))
 }
 
 // namesKinds reports whether a result says what it is in a member, and not by a wrapper.

@@ -10,6 +10,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/wiretest"
 )
 
 // chunkText is a part's text as it is written, which may break out of its string.
@@ -84,11 +85,11 @@ func TestAChunkIsOnlyWhatWouldDecodeAsOne(t *testing.T) {
 
 func TestAChunkReadsAsItsWholeEventDoes(t *testing.T) {
 	read := func(event string) (content a2a.Content, rest string, parts []string) {
-		content, _ = rpcStream.call.Dialect.ReadContent(rpcStream.response(memory.Lease{}), []byte(event))
-		if rest = fmt.Sprint(content.Kind, content.TaskID, content.Append); content.Artifacts != nil {
-			for artifact := range content.Artifacts {
-				rest, parts = rest+artifact.ID+artifact.Head, slices.AppendSeq(parts, artifact.Parts)
-			}
+		content, _ = wiretest.Content(rpcStream.response(memory.Lease{}), []byte(event))
+		rest = fmt.Sprint(content.Kind, content.TaskID, content.Append)
+		for artifact := range content.Artifacts {
+			rest += artifact.ID + artifact.Head
+			parts = slices.AppendSeq(parts, artifact.Parts)
 		}
 		return content, rest, parts
 	}
@@ -97,10 +98,10 @@ func TestAChunkReadsAsItsWholeEventDoes(t *testing.T) {
 		events := generator{rand.New(rand.NewPCG(seed, 2))}.chunkStream()
 		for i, event := range events[1:] {
 			before, wantRest, _ := read(events[i])
-			if before.Chunks == nil {
+			if before.Chunks() == nil {
 				continue
 			}
-			if part := before.Chunks.ReadChunk([]byte(event)); part != nil {
+			if part := before.Chunks().ReadChunk([]byte(event)); part != nil {
 				chunks++
 				if _, rest, parts := read(event); rest != wantRest || !slices.Equal(parts, []string{string(part)}) {
 					t.Fatalf("seed %d: after %q, %q was read as the part %q", seed, events[i], event, part)

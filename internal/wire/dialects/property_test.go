@@ -19,6 +19,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/a2agrpc"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/wiretest"
 )
 
 // generator writes templates of random answers.
@@ -261,20 +262,17 @@ func BenchmarkScale(b *testing.B) {
 	}
 }
 
-// The decoder does not validate what follows the start of an artifact, so ReadContent may be given anything there.
+// The decoder does not validate what follows the start of an artifact, so the tree may be given anything there.
 func FuzzArtifactContent(f *testing.F) {
 	for _, seed := range []string{`{"artifactId":"a","parts":[{"text":"b"}]}}}`, `{"name":{`, `{"parts":[{"text": "`, `{"parts":"x","name":[}`} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, artifact string) {
 		event := frame.Event(`{"artifactUpdate":{"artifact":` + artifact)
-		content, _ := stream10.call.Dialect.ReadContent(stream10.response(memory.Lease{}), event)
-		if content.Artifacts == nil {
-			return
-		}
+		content, _ := wiretest.Content(stream10.response(memory.Lease{}), event)
 		for read := range content.Artifacts {
-			if parts := slices.Collect(read.Parts); !bytes.Contains(event, []byte(read.Encoded)) || len(strings.Join(parts, "")) > len(read.Encoded) {
-				t.Errorf("the artifact %q has the parts %q", read.Encoded, parts)
+			if parts := slices.Collect(read.Parts); !bytes.Contains(event, []byte(read.Node.Raw)) || len(strings.Join(parts, "")) > len(read.Node.Raw) {
+				t.Errorf("the artifact %q has the parts %q", read.Node.Raw, parts)
 			}
 		}
 	})

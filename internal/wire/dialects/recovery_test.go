@@ -15,6 +15,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/a2ajson"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/wiretest"
 )
 
 // expandIDs is expand, where # is an id that changes from run to public.
@@ -158,12 +159,12 @@ func TestRetarget(t *testing.T) {
 			call, _ = detect(line, body)
 		}
 		request := a2a.OwnRequest{Method: method, URL: *target, Body: []byte(body)}
-		got, err := call.Dialect.Retarget(&call, request, nil, a2a.Retargeting{TaskIDs: map[string]string{"run": "public"}, ContextID: "c", Remaining: 1500 * time.Millisecond})
+		got, err := (a2a.Retargeting{TaskIDs: map[string]string{"run": "public"}, ContextID: "c", Remaining: 1500 * time.Millisecond}).Apply(&call, request, nil)
 		if gotLine := fmt.Sprint(got.Method, " ", &got.URL); err != nil || gotLine != wantLine || string(got.Body) != wantBody || string(request.Body) != body {
 			t.Errorf("%v\n got %s %s\nwant %s %s", err, gotLine, got.Body, wantLine, wantBody)
 		}
 	}
-	if _, err := a2ajson.JSONRPC.Retarget(&rpc03.call, a2a.OwnRequest{Body: []byte(`{"params":`)}, nil, a2a.Retargeting{}); err == nil {
+	if _, err := (a2a.Retargeting{}).Apply(&rpc03.call, a2a.OwnRequest{Body: []byte(`{"params":`)}, nil); err == nil {
 		t.Error("a truncated body was accepted")
 	}
 }
@@ -185,11 +186,11 @@ func TestAFailedTaskIsPatchedToWorking(t *testing.T) {
 		{"a number, and no message", rest03, `{"status":{"state":‹4›«2»},"history":[{}],"metadata":null}`},
 	} {
 		in, want := expand(c.template)
-		if got, err := c.setting.call.Dialect.Patch(c.setting.response(memory.Lease{}), []byte(in), a2a.Patch{State: a2a.Working}); string(got) != want {
+		if got, err := wiretest.Patch(c.setting.response(memory.Lease{}), []byte(in), a2a.Patch{State: a2a.Working}); string(got) != want {
 			t.Errorf("%s: %v\n got %s\nwant %s", c.name, err, got, want)
 		}
 	}
-	if _, err := a2ajson.REST.Patch(rest10.response(memory.Lease{}), []byte(`{"message":{}}`), a2a.Patch{}); !errors.Is(err, a2a.ErrNoStatus) {
+	if _, err := wiretest.Patch(rest10.response(memory.Lease{}), []byte(`{"message":{}}`), a2a.Patch{}); !errors.Is(err, a2a.ErrNoStatus) {
 		t.Errorf("a completed task: got %v", err)
 	}
 }
@@ -217,7 +218,7 @@ func TestWhatATasksMessagesShow(t *testing.T) {
 		withMetadata(`{"author":"toolkit_agent","tools":["a"]}`):                                                                "",
 		withMetadata(`{"note":"no tool call was needed"}`):                                                                      "",
 	} {
-		content, err := a2ajson.REST.ReadContent(rest10.response(memory.Lease{}), []byte(`{"id":"t",`+members+`}`))
+		content, err := wiretest.Content(rest10.response(memory.Lease{}), []byte(`{"id":"t",`+members+`}`))
 		var got []string
 		for i, shown := range []bool{content.Submitted, content.ShowsToolCall(), content.IsContinued()} {
 			if shown {
@@ -245,9 +246,9 @@ func TestRecoveryCostsInProportionToTheMessage(t *testing.T) {
 	var masked []byte
 	var retargeted a2a.OwnRequest
 	alloctest.Check(t, len(task), 24, func() { renamed = named(rest10).pass(t, task, 32<<10) })
-	alloctest.Check(t, len(task), 12, func() { masked, _ = a2ajson.REST.Patch(response, []byte(task), a2a.Patch{State: a2a.Working}) })
+	alloctest.Check(t, len(task), 12, func() { masked, _ = wiretest.Patch(response, []byte(task), a2a.Patch{State: a2a.Working}) })
 	alloctest.Check(t, len(send), 48, func() {
-		retargeted, _ = a2ajson.REST.Retarget(&stream10.call, a2a.OwnRequest{Body: []byte(send)}, nil, a2a.Retargeting{TaskIDs: map[string]string{"run": "public"}})
+		retargeted, _ = (a2a.Retargeting{TaskIDs: map[string]string{"run": "public"}}).Apply(&stream10.call, a2a.OwnRequest{Body: []byte(send)}, nil)
 	})
 	if strings.Count(renamed.String(), "public") != 1<<15 || string(masked) != `{"status":{"state":2},"history":[]}` ||
 		string(retargeted.Body) != strings.ReplaceAll(send, "run", "public") {
@@ -263,7 +264,7 @@ func TestCanceledIsSpeltAsEachBindingDoes(t *testing.T) {
 	} {
 		in, want := expand(c.template)
 		dialect := c.setting.call.Dialect
-		if got, err := dialect.Patch(c.setting.response(memory.Lease{}), []byte(in), a2a.Patch{State: a2a.Canceled}); string(got) != want {
+		if got, err := wiretest.Patch(c.setting.response(memory.Lease{}), []byte(in), a2a.Patch{State: a2a.Canceled}); string(got) != want {
 			t.Errorf("%s: %v\n got %s\nwant %s", c.name, err, got, want)
 		}
 		event := dialect.EncodeUpdate(&c.setting.call, a2a.Update{Kind: a2a.StatusContent, Task: &a2a.Content{State: a2a.Canceled}})

@@ -13,6 +13,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/a2ajson"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/wiretest"
 )
 
 // setting is an answer's circumstances.
@@ -288,7 +289,7 @@ func TestMaskingDropsAnErrorThatEndsTheHistory(t *testing.T) {
 	const task = `{"id":"t","history":[{"role":"user"}%s],"status":{"state":%d}}`
 	failed := fmt.Sprintf(task, ","+errorEntry, 4)
 	for _, in := range []string{failed, rest10.pass(t, failed, 9).String()} {
-		if got, err := a2ajson.REST.Patch(rest10.response(memory.Lease{}), []byte(in), a2a.Patch{State: a2a.Working}); string(got) != fmt.Sprintf(task, "", 2) {
+		if got, err := wiretest.Patch(rest10.response(memory.Lease{}), []byte(in), a2a.Patch{State: a2a.Working}); string(got) != fmt.Sprintf(task, "", 2) {
 			t.Errorf("%s: got %s, %v", in, got, err)
 		}
 	}

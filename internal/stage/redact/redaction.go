@@ -1,17 +1,18 @@
-package a2a
+package redact
 
 import (
 	"strings"
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 )
 
-// EarlyCausePrefix begins the metadata keys in which ADK gives a failure's cause before the failed status.
-const EarlyCausePrefix = "adk_error_"
+// earlyCausePrefix begins the metadata keys in which ADK gives a failure's cause before the failed status.
+const earlyCausePrefix = "adk_error_"
 
-// Redaction is what is to become of one failure's words.
-type Redaction struct {
-	Failure Failure
+// redaction is what is to become of one failure's words.
+type redaction struct {
+	Failure a2a.Failure
 	// Sentence replaces them. It ends in Reference.
 	Sentence, Reference string
 	// Mask is nil unless they stay instead, as it returns them.
@@ -20,8 +21,8 @@ type Redaction struct {
 	IsError func(text string) bool
 }
 
-// Words returns what stands for the failure's main text.
-func (r *Redaction) Words(text string) string {
+// words returns what stands for the failure's main text.
+func (r *redaction) words(text string) string {
 	if r.Mask == nil {
 		return r.Sentence
 	}
@@ -38,15 +39,15 @@ func (r *Redaction) Words(text string) string {
 // A text is compared by its start, since a long failure's is clipped. A short one is no copy just for being in another.
 const comparedSize, minQuoted = 256, 16
 
-// IsCopy reports whether a text elsewhere in the task repeats the failure's, or is the phrase that it gives as its cause.
-func (r *Redaction) IsCopy(text string) bool {
+// isCopy reports whether a text elsewhere in the task repeats the failure's, or is the phrase that it gives as its cause.
+func (r *redaction) isCopy(text string) bool {
 	text = strings.TrimSpace(text)
 	before, isEnd := strings.CutSuffix(strings.TrimSpace(r.Failure.Text), text)
 	return isEnd && len(text) >= minQuoted && strings.Contains(text, " ") && strings.HasSuffix(before, ": ") || r.repeats(text)
 }
 
 // repeats reports whether a text is some lines of the failure's, or quotes its start.
-func (r *Redaction) repeats(text string) bool {
+func (r *redaction) repeats(text string) bool {
 	words, text := r.Failure.Text, strings.TrimSpace(text)
 	if text == "" {
 		return false
@@ -63,24 +64,24 @@ func (r *Redaction) repeats(text string) bool {
 	return found && (before == "" || strings.HasSuffix(before, "\n")) && (len(text) > comparedSize || after == "" || after[0] == '\n')
 }
 
-func (r *Redaction) isError(text string) bool { return r.IsError != nil && r.IsError(text) }
+func (r *redaction) isError(text string) bool { return r.IsError != nil && r.IsError(text) }
 
-// CoversArtifact reports whether an artifact with this text is the failure's words.
-func (r *Redaction) CoversArtifact(text string) bool {
+// coversArtifact reports whether an artifact with this text is the failure's words.
+func (r *redaction) coversArtifact(text string) bool {
 	return r.Failure.FromArtifact || r.Failure.FromOutput || r.isError(text) || r.repeats(text) // A failure may name a sound artifact after its colon.
 }
 
-// CoversEntry reports whether a message in the history is. failureID is that of the status's message, and hasItsParts says that theirs are the same.
-func (r *Redaction) CoversEntry(entry Message, failureID string, hasItsParts bool) bool {
+// coversEntry reports whether a message in the history is. failureID is that of the status's message, and hasItsParts says that theirs are the same.
+func (r *redaction) coversEntry(entry a2a.Message, failureID string, hasItsParts bool) bool {
 	declaresClass := strings.Contains(strings.Join(entry.Metadata, ""), classify.Key)
-	return !entry.FromUser && (hasItsParts || entry.ID != "" && entry.ID == failureID || r.Failure.FromOutput || declaresClass || r.isError(entry.Text) || r.IsCopy(entry.Text))
+	return !entry.FromUser && (hasItsParts || entry.ID != "" && entry.ID == failureID || r.Failure.FromOutput || declaresClass || r.isError(entry.Text) || r.isCopy(entry.Text))
 }
 
-// Redactions finds the one for a failed task by its id. A message's only failure is found by any.
-type Redactions map[string]*Redaction
+// redactions finds the one for a failed task by its id. A message's only failure is found by any.
+type redactions map[string]*redaction
 
-// For never returns nil.
-func (rs Redactions) For(taskID string) *Redaction {
+// of never returns nil.
+func (rs redactions) of(taskID string) *redaction {
 	if r := rs[taskID]; r != nil {
 		return r
 	}
@@ -89,5 +90,5 @@ func (rs Redactions) For(taskID string) *Redaction {
 			return r
 		}
 	}
-	return &Redaction{Failure: Failure{Verdict: classify.Verdict{Class: classify.Internal}}, Sentence: FailureText}
+	return &redaction{Failure: a2a.Failure{Verdict: classify.Verdict{Class: classify.Internal}}, Sentence: a2a.FailureText}
 }

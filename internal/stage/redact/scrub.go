@@ -1,5 +1,4 @@
-// Package scrub takes a failure's words out of the JSON around it. Both dialects use it, so that every binding keeps the same.
-package scrub
+package redact
 
 import (
 	"regexp"
@@ -10,10 +9,10 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/evidence"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/rpcstatus"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/mask"
 )
 
-// Masked stands for a secret.
-const Masked = "[redacted]"
+// This file takes a failure's words out of free-form JSON: metadata, data parts and the details of an error.
 
 const (
 	// maxDepth keeps the work linear. What is deeper is dropped.
@@ -34,27 +33,27 @@ var (
 	token           = regexp.MustCompile(`^"[\w./-]{1,128}"$`)
 )
 
-// Value returns what stays of a value that is all about a failure, or "" if nothing does.
-func Value(v jsonscan.Value, r *a2a.Redaction) string {
+// scrubValue returns what stays of a value that is all about a failure, or "" if nothing does.
+func scrubValue(v jsonscan.Value, r *redaction) string {
 	return scrubberFor(v, r).value(v, 0)
 }
 
-// Object is Value for one that must stay an object.
-func Object(v jsonscan.Value, r *a2a.Redaction) string {
-	if kept := Value(v, r); strings.HasPrefix(kept, "{") {
+// scrubObject is scrubValue for a value that must stay an object.
+func scrubObject(v jsonscan.Value, r *redaction) string {
+	if kept := scrubValue(v, r); strings.HasPrefix(kept, "{") {
 		return kept
 	}
 	return "{}"
 }
 
-// Member is Value for an object's member, whose name may tell what it is.
-func Member(name string, v jsonscan.Value, r *a2a.Redaction) string {
+// scrubMember is scrubValue for an object's member, whose name may tell what it is.
+func scrubMember(name string, v jsonscan.Value, r *redaction) string {
 	return scrubberFor(v, r).member(name, v, false, 0)
 }
 
 type scrubber struct{ mask func(string) string }
 
-func scrubberFor(v jsonscan.Value, r *a2a.Redaction) scrubber {
+func scrubberFor(v jsonscan.Value, r *redaction) scrubber {
 	if len(v.Raw) > maxMasked {
 		return scrubber{}
 	}
@@ -116,41 +115,38 @@ func (s scrubber) member(name string, v jsonscan.Value, inErrorInfo bool, depth 
 	case s.mask != nil && s.mask(name) != name:
 		return "" // Two masked names could be the same, which strict parsers reject.
 	case s.mask != nil && secretName.MatchString(name) && !v.IsObject():
-		return `"` + Masked + `"`
+		return `"` + mask.Masked + `"`
 	case s.mask == nil && name != "metadata" && name != "value" && name != "error" && name != "data" && name != "details":
 		return "" // Even a name may be a secret.
 	}
 	return s.value(v, depth)
 }
 
-// Speaks reports whether a member of a task's or an event's metadata is about its failure.
-func Speaks(name string, v jsonscan.Value, r *a2a.Redaction) bool {
+// speaksOfFailure reports whether a member of a task's or an event's metadata is about its failure.
+func speaksOfFailure(name string, v jsonscan.Value, r *redaction) bool {
 	isOtherCode := codeName.MatchString(name) && !failureCodeName.MatchString(name) // such as a postal one
-	return name != classify.Key && (evidence.NamesFailure(name) && !isOtherCode || stackName.MatchString(name) || v.IsString() && r.IsCopy(v.Str))
+	return name != classify.Key && (evidence.NamesFailure(name) && !isOtherCode || stackName.MatchString(name) || v.IsString() && r.isCopy(v.Str))
 }
 
-// Metadata returns a task's or an event's, less what speaks of its failure. Every other byte stays.
-func Metadata(v jsonscan.Value, r *a2a.Redaction) string {
-	root := jsonscan.Parse(v.Raw, 0)
-	return jsonscan.Apply(v.Raw, metadataEdits(root, r, 0))
-}
-
-func metadataEdits(v jsonscan.Value, r *a2a.Redaction, depth int) (edits []jsonscan.Edit) {
-	if !v.IsObject() && !v.IsArray() {
-		return nil
+// scrubEntry returns a member of a task's or an event's metadata, less what speaks of the failure, or "". Every other byte stays.
+func scrubEntry(name string, v jsonscan.Value, r *redaction, depth int) string {
+	if depth == maxDepth || speaksOfFailure(name, v, r) {
+		return scrubMember(name, v, r)
 	}
+	var edits []jsonscan.Edit
+	container := jsonscan.Parse(v.Raw, 0)
 	dropped := map[int64]bool{}
-	for name, value := range v.Members {
-		switch {
-		case Speaks(name, value, r), depth == maxDepth:
-			if kept := Member(name, value, r); kept == "" {
-				dropped[value.Offset()] = true
-			} else {
-				edits = append(edits, value.Replace(kept))
-			}
-		default:
-			edits = append(edits, metadataEdits(value, r, depth+1)...)
+	for innerName, inner := range container.Members {
+		kept := scrubEntry(innerName, inner, r, depth+1)
+		if kept == "" {
+			dropped[inner.Offset()] = true
+		} else if kept != inner.Raw {
+			edits = append(edits, inner.Replace(kept))
 		}
 	}
-	return append(edits, v.Remove(func(_ string, value jsonscan.Value) bool { return dropped[value.Offset()] })...)
+	if len(edits)+len(dropped) == 0 {
+		return v.Raw
+	}
+	edits = append(edits, container.Remove(func(_ string, inner jsonscan.Value) bool { return dropped[inner.Offset()] })...)
+	return jsonscan.Apply(v.Raw, edits)
 }

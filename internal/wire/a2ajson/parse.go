@@ -1,0 +1,103 @@
+package a2ajson
+
+import (
+	"bytes"
+	"net/http"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
+)
+
+// This file takes a whole message out of its frame as a tree, and puts it back.
+
+// Parse implements [a2a.Dialect].
+func (b Binding) Parse(response *a2a.Response, message []byte) (tree.Node, error) {
+	data := dataOf(response, message)
+	// The decoder has found an event's end, but a body may be anything.
+	if response.Format != frame.Events {
+		if err := jsonscan.Check(data); err != nil {
+			return tree.Node{}, err
+		}
+	}
+	raw := string(bare(data))
+	field := resultField(raw)
+	if b == JSONRPC && field == tree.Result {
+		field = tree.Envelope
+	}
+	root := encoding{response.Call}.member(field, raw)
+	if !root.IsObject() && (root.Shape != tree.List || !response.Call.Operation.MayShowManyTasks()) {
+		return tree.Node{}, a2a.ErrNoContent
+	}
+	return root, nil
+}
+
+// Frame implements [a2a.Dialect].
+func (Binding) Frame(response *a2a.Response, message []byte, root tree.Node) []byte {
+	if response.Format == frame.Events {
+		return frame.WithData(message, string(withValue(frame.EventData(message), root.Raw)))
+	}
+	return withValue(message, root.Raw)
+}
+
+// ParseRequest implements [a2a.Dialect].
+func (b Binding) ParseRequest(call *a2a.Call, body []byte, _ http.Header) (tree.Node, error) {
+	raw := string(bare(body))
+	if raw != "" || b != REST || call.Operation.Sends() {
+		if err := jsonscan.Check(body); err != nil {
+			return tree.Node{}, err
+		}
+	}
+	if b == JSONRPC {
+		return encoding{call}.node(tree.Envelope, raw), nil
+	}
+	return encoding{call}.node(requestField(call, raw), raw), nil
+}
+
+// FrameRequest implements [a2a.Dialect].
+func (Binding) FrameRequest(body []byte, root tree.Node) []byte { return withValue(body, root.Raw) }
+
+// MessageJSON implements [a2a.Dialect].
+func (b Binding) MessageJSON(_ *a2a.Call, body []byte, _ http.Header, _ *frame.Limits) (string, error) {
+	params := jsonscan.Parse(string(body), 0)
+	if b == JSONRPC {
+		params = params.Member("params")
+	}
+	return params.Member("message", "request").Raw, nil
+}
+
+func dataOf(response *a2a.Response, message []byte) []byte {
+	if response.Format == frame.Events {
+		return frame.EventData(message)
+	}
+	return message
+}
+
+func withData(response *a2a.Response, message []byte, data string) []byte {
+	if response.Format == frame.Events {
+		return frame.WithData(message, data)
+	}
+	return []byte(data)
+}
+
+// beforeValue is what may precede a document's value. The last is a byte order mark.
+const beforeValue = whiteSpace + "\uFEFF"
+
+// bare returns a document's value.
+func bare(document []byte) []byte {
+	return bytes.TrimRight(bytes.TrimLeft(document, beforeValue), whiteSpace)
+}
+
+// withValue returns a document with another value, and all that surrounds the value as it was.
+func withValue(document []byte, value string) []byte {
+	from := len(document) - len(bytes.TrimLeft(document, beforeValue))
+	to := from + len(bare(document))
+	if string(document[from:to]) == value {
+		return document
+	}
+	out := make([]byte, 0, len(document)-(to-from)+len(value))
+	out = append(out, document[:from]...)
+	out = append(out, value...)
+	return append(out, document[to:]...)
+}
