@@ -59,8 +59,10 @@ type Situation struct {
 	Work    Work
 	// Obstacle, unless empty, is a reason that rules a retry out whatever the failure.
 	Obstacle Reason
-	// Excuse, unless empty, is why a failure that is not transient is treated as if it were.
-	Excuse Reason
+	// RetryReason, unless empty, is why a failure that is not transient is treated as if it were.
+	RetryReason Reason
+	// WasUnexplained and WasStalled say that the task has had the one new run which each of those reasons allows.
+	WasUnexplained, WasStalled bool
 	// MayBeLive says that the run may still be going on under an id that the caller knows.
 	MayBeLive bool
 	// SameTask says that the attempt before returned this task too.
@@ -92,7 +94,7 @@ const (
 	Idempotent   Reason = "idempotent"
 )
 
-// The excuses, which are reasons to retry too. An operator opts in to each.
+// The reasons to retry a failure that is not transient. An operator opts in to each.
 const (
 	Unexplained Reason = "unexplained"
 	Stalled     Reason = "stalled"
@@ -139,7 +141,8 @@ type Decision struct {
 const maxAcceptedInContext = 2
 
 // Decide says whether a failed call is sent again. The first case that holds decides. Only the class transient is
-// retryable, unless there is an excuse. A cancel, a spent budget, an exit and a request that was not kept each come in as [Situation.Obstacle],
+// retryable, unless a new send has a [Situation.RetryReason] that it has not used up.
+// A cancel, a spent budget, an exit and a request that was not kept each come in as [Situation.Obstacle],
 // and one that arises during the wait still rules the retry out.
 func (p Policy) Decide(s Situation) Decision {
 	notStarted, unknown := s.Verdict.Outcome == classify.NotStarted, s.Verdict.Outcome == classify.Unknown
@@ -147,8 +150,12 @@ func (p Policy) Decide(s Situation) Decision {
 	no := func(why Reason) Decision { return Decision{Reason: why} }
 	yes := func(why Reason) Decision { return Decision{Retry: true, Reason: why, Wait: wait} }
 	mayRepeatWork := s.Kind != Read && !notStarted && !p.Idempotent
+	isUsedUp := s.RetryReason == Unexplained && s.WasUnexplained || s.RetryReason == Stalled && s.WasStalled
+	if isUsedUp || s.Kind != NewSend {
+		s.RetryReason = ""
+	}
 	switch {
-	case !s.Verdict.Class.Retryable() && s.Excuse == "":
+	case !s.Verdict.Class.Retryable() && s.RetryReason == "":
 		return no(NotTransient)
 	case s.Attempt >= p.Attempts:
 		return no(NoAttemptsLeft)
@@ -179,8 +186,8 @@ func (p Policy) Decide(s Situation) Decision {
 
 	case s.Work == UnknownWork:
 		return no(Unread)
-	case s.Excuse != "":
-		return yes(s.Excuse)
+	case s.RetryReason != "":
+		return yes(s.RetryReason)
 	case notStarted:
 		return yes(NotStarted)
 	case s.Kind == Read:

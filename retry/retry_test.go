@@ -20,7 +20,8 @@ func situation(change func(*Situation)) Situation {
 }
 
 func TestDecideNamesItsReason(t *testing.T) {
-	retrying := map[Reason]bool{NotStarted: true, SafeRead: true, BeforeOutput: true, Idempotent: true}
+	retrying := map[Reason]bool{NotStarted: true, SafeRead: true, BeforeOutput: true, Idempotent: true, Unexplained: true, Stalled: true}
+	internal := classify.Verdict{Class: classify.Internal}
 	for _, c := range []struct {
 		change            func(*Situation)
 		plain, idempotent Reason
@@ -35,6 +36,11 @@ func TestDecideNamesItsReason(t *testing.T) {
 		{func(s *Situation) { s.Kind, s.Work = Read, DeliveredWork }, Delivered, Delivered},
 		{func(s *Situation) { s.Obstacle, s.Verdict.Outcome = TooLarge, classify.NotStarted }, TooLarge, TooLarge},
 		{func(s *Situation) { s.Verdict.Class = classify.Internal }, NotTransient, NotTransient},
+		{func(s *Situation) { s.Verdict, s.RetryReason, s.WasStalled = internal, Unexplained, true }, Unexplained, Unexplained},
+		{func(s *Situation) { s.Verdict, s.RetryReason, s.WasUnexplained = internal, Unexplained, true }, NotTransient, NotTransient},
+		{func(s *Situation) { s.Verdict, s.RetryReason, s.WasUnexplained = internal, Stalled, true }, Stalled, Stalled},
+		{func(s *Situation) { s.Verdict, s.RetryReason, s.WasStalled = internal, Stalled, true }, NotTransient, NotTransient},
+		{func(s *Situation) { s.Verdict, s.RetryReason, s.Kind = internal, Unexplained, Read }, NotTransient, NotTransient},
 		{func(s *Situation) { s.SameTask = true }, SameTask, SameTask},
 		{func(s *Situation) { s.Attempt = 10 }, NoAttemptsLeft, NoAttemptsLeft},
 		{func(s *Situation) { s.Verdict.Wait = 30 * time.Second }, BeforeOutput, BeforeOutput},

@@ -84,8 +84,8 @@ type Failure struct {
 	Work retry.Work
 	// Obstacle, unless empty, is why this call cannot send again.
 	Obstacle retry.Reason
-	// Excuse, unless empty, is why the operator wants a new run although the failure is not transient.
-	Excuse retry.Reason
+	// RetryReason, unless empty, is why the operator wants a new run although the failure is not transient.
+	RetryReason retry.Reason
 	// IsWordless says that the task gives no cause. Its stream may have given one.
 	IsWordless bool
 	// IsRefusal says that the agent turned the send down, and started nothing.
@@ -98,11 +98,11 @@ type Failure struct {
 	LostTo string
 }
 
-// MayPass reports whether the failure is of a kind that a new run may follow.
-func (f *Failure) MayPass() bool { return f.Verdict.Class.Retryable() || f.Excuse != "" }
+// IsRetryable reports whether the failure is of a kind that a new run may follow.
+func (f *Failure) IsRetryable() bool { return f.Verdict.Class.Retryable() || f.RetryReason != "" }
 
-// IsLasting reports whether no call can have taken the failure for one that will pass.
-func (f *Failure) IsLasting() bool { return !f.MayPass() && !f.IsWordless }
+// IsPermanent reports whether no call can have taken the failure for one that will pass.
+func (f *Failure) IsPermanent() bool { return !f.IsRetryable() && !f.IsWordless }
 
 // Origin is the call that started a task.
 type Origin struct {

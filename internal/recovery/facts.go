@@ -37,11 +37,11 @@ func (s *Supervisor) FactsOf(failure *a2a.Failure) Failure {
 	case failure.ForbidsRetry:
 		facts.Obstacle = retry.Pushback
 	case s.Policy.Unexplained && failure.IsUnexplained():
-		facts.Excuse = retry.Unexplained
+		facts.RetryReason = retry.Unexplained
 	case s.HasRecover && s.Policy.Idempotent && failure.WasCanceled:
-		facts.Excuse = retry.Stalled
+		facts.RetryReason = retry.Stalled
 	case facts.TaskIsGone && s.Policy.Idempotent:
-		facts.Excuse = retry.TaskLost
+		facts.RetryReason = retry.TaskLost
 	case facts.TaskIsGone:
 		facts.Obstacle = retry.TaskLost // The agent has allowed no read, so not even a run that was due may start.
 	}

@@ -123,7 +123,8 @@ func (m *machine) decide() {
 		}
 	}
 	s := retry.Situation{
-		Verdict: f.Verdict, Kind: origin.Kind, Work: f.Work, Obstacle: f.Obstacle, Excuse: m.excuse(), NamesContext: origin.NamesContext, IsMetered: origin.IsMetered,
+		Verdict: f.Verdict, Kind: origin.Kind, Work: f.Work, Obstacle: f.Obstacle, NamesContext: origin.NamesContext, IsMetered: origin.IsMetered,
+		RetryReason: f.RetryReason, WasUnexplained: r.WasUnexplained, WasStalled: r.WasStalled,
 		MayBeLive: r.PublicID != "" && f.Verdict.Outcome == classify.Unknown && !f.TaskIsGone,
 		SameTask:  isNewRun && origin.Kind == retry.NewSend && !namedNoTask && m.e.Where.TaskID == r.CurrentID,
 		Attempt:   r.Attempts, Accepted: r.Accepted, Waited: r.Waited, Now: m.now, Deadline: r.Deadline, Jitter: m.jitter,
@@ -145,7 +146,7 @@ func (m *machine) decide() {
 		m.finish(task.Failed, retry.PastMaxWait)
 	case decision.Retry:
 		r.Phase, r.Due, r.Waited = task.Waiting, r.Due.Add(decision.Wait), r.Waited+decision.Wait
-		r.WasUnexplained, r.WasStalled = r.WasUnexplained || s.Excuse == retry.Unexplained, r.WasStalled || s.Excuse == retry.Stalled
+		r.WasUnexplained, r.WasStalled = r.WasUnexplained || decision.Reason == retry.Unexplained, r.WasStalled || decision.Reason == retry.Stalled
 		m.out = Output{Show: ShowWorking, Do: Wait, Decision: decision}
 	case decision.Reason == retry.Unread:
 		r.Phase, m.out = task.Inspecting, Output{Show: ShowWorking, Do: Inspect}
@@ -159,23 +160,14 @@ func (m *machine) decide() {
 	}
 }
 
-// excuse returns the failure's, unless it is good for one run only and has been used.
-func (m *machine) excuse() retry.Reason {
-	excuse := m.e.Failure.Excuse
-	if m.e.Origin.Kind != retry.NewSend || excuse == retry.Unexplained && m.r.WasUnexplained || excuse == retry.Stalled && m.r.WasStalled {
-		return ""
-	}
-	return excuse
-}
-
 // failedWithoutSend is for a reader that cannot run the task again itself.
 func (m *machine) failedWithoutSend() {
 	switch e := &m.e; {
-	case m.isStopped() && e.Failure.MayPass():
+	case m.isStopped() && e.Failure.IsRetryable():
 		m.finish(task.Failed, retry.Stopped)
-	case e.Failure.IsLasting(), m.isStopped():
+	case e.Failure.IsPermanent(), m.isStopped():
 		m.finish(task.Failed, "")
-	case e.StreamIsOpen && e.Failure.MayPass():
+	case e.StreamIsOpen && e.Failure.IsRetryable():
 		m.out.Show = ShowWorking
 	case !e.Yielded:
 		m.out = Output{Show: ShowWorking, Do: Yield}
@@ -284,7 +276,7 @@ func (m *machine) stop() {
 		m.holdUp()
 	case r.Phase == task.Starting:
 		m.end(task.Lost, ResultFailure)
-	case e.IsCancel && r.Ending == "" && (r.Phase != task.Running || e.Failure.MayPass()):
+	case e.IsCancel && r.Ending == "" && (r.Phase != task.Running || e.Failure.IsRetryable()):
 		m.finish(task.Canceled, "") // Its callers have been shown, or would be shown, a working task.
 	default:
 		m.end(task.Stopped, ResultStopped)

@@ -59,7 +59,7 @@ func reasonFor(e *Event, out Output) retry.Reason {
 	switch {
 	case out.Decision.Reason != "" || !out.IsJudged:
 		return out.Decision.Reason
-	case e.Failure.MayPass():
+	case e.Failure.IsRetryable():
 		return retry.NoSend
 	}
 	return retry.NotTransient

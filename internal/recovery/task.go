@@ -166,7 +166,7 @@ func (t *Task) Failed(ctx context.Context, where Location, failure Failure, agen
 	failure.Work, t.roll = retry.UnknownWork, t.jitter()
 	p := poll{Task: t, agent: agent, event: Event{Kind: RunFailed, Run: t.record.Run, Where: where, Failure: failure, StreamIsOpen: t.hasOpenStream()}}
 	before := t.record
-	if failure.IsLasting() && before.Attempts == 0 && before.Ending == "" {
+	if failure.IsPermanent() && before.Attempts == 0 && before.Ending == "" {
 		t.recordAside(ctx, p.event)
 		return ShowFailure, nil
 	}
@@ -195,7 +195,7 @@ func (t *Task) recordAside(ctx context.Context, e Event) {
 
 // lastResort shows a failure that the store could not record, if no run can have replaced it.
 func lastResort(failure *Failure, record task.Record, cause error) (Show, error) {
-	if failure.IsLasting() && record.Phase == task.Running {
+	if failure.IsPermanent() && record.Phase == task.Running {
 		return ShowFailure, nil
 	}
 	return ShowWorking, errors.Join(ErrUnknownRun, cause)

@@ -31,7 +31,7 @@ func (n *namedTask) mayBeReplacedEvent(event *stage.Event) bool {
 func (n *namedTask) mayBeReplacedAnswer(answer *stage.Answer) bool {
 	if answer.Failed != nil {
 		facts := n.Supervisor.FactsOf(answer.Failed)
-		return n.task.IsUnread() && !facts.IsLasting()
+		return n.task.IsUnread() && !facts.IsPermanent()
 	}
 	return answer.IsNotFound() && n.task.IsUnread() || answer.HasTask() && answer.Task.State == a2a.Canceled && n.mayHideStall()
 }
