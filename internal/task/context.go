@@ -6,82 +6,75 @@ import (
 	"time"
 )
 
-// Context returns the agent's id for a context that a caller knows, which is the same unless a task in it was run again.
+// Context returns the agent's id for a context that a caller knows, which is the same unless a task in that context was run again.
 func (l *Ledger) Context(ctx context.Context, publicID string) (string, error) {
-	u := l.begin(ctx, QuickLimit)
-	defer u.cancel()
-	alias, _, err := u.context(Contexts, publicID, publicID)
+	alias, err := l.updateLink(ctx, Contexts, publicID, QuickLimit, keepLink)
 	return alias.CurrentID, err
 }
 
 // SetContext makes a context that a caller knows lead to currentID, for at least half of Keep.
 func (l *Ledger) SetContext(ctx context.Context, publicID, currentID string, limit time.Duration) error {
-	u := l.begin(ctx, limit)
-	defer u.cancel()
-	return u.setContext(Contexts, publicID, publicID, currentID)
-}
-
-// RenewContext keeps a conversation's alias for at least half of Keep, if it still leads to currentID. It never
-// changes where it leads: the turn may be older than the latest run, or be another caller's.
-func (l *Ledger) RenewContext(ctx context.Context, publicID, currentID string) error {
-	u := l.begin(ctx, QuickLimit)
-	defer u.cancel()
-	alias, data, err := u.context(Contexts, publicID, publicID)
-	if err == nil && alias.CurrentID == currentID && currentID != publicID && !u.isFresh(alias) {
-		_, err = u.swapContext(Contexts, publicID, data, currentID) // Any other writer has renewed it too.
-	}
+	_, err := l.updateLink(ctx, Contexts, publicID, limit, func(storedContext) string { return currentID })
 	return err
 }
 
-// Home returns the upstream that has a context, or "". isFresh says that this need not be renewed yet.
-func (l *Ledger) Home(ctx context.Context, contextID string) (upstream string, isFresh bool, err error) {
-	u := l.begin(ctx, QuickLimit)
-	defer u.cancel()
-	home, _, err := u.context(Homes, contextID, "")
-	return home.CurrentID, u.isFresh(home), err
+// RenewContext keeps a conversation's alias for at least half of Keep, if that still leads to currentID. It never
+// changes where the alias leads, because the turn may be older than the latest run, or be another caller's.
+func (l *Ledger) RenewContext(ctx context.Context, publicID, currentID string) error {
+	_, err := l.updateLink(ctx, Contexts, publicID, QuickLimit, func(alias storedContext) string {
+		if alias.CurrentID != currentID {
+			return ""
+		}
+		return currentID
+	})
+	return err
 }
 
-// SetHome records that for at least half of Keep.
+// Home returns the upstream that has a context, or "". isFresh says that the home need not be renewed yet.
+func (l *Ledger) Home(ctx context.Context, contextID string) (upstream string, isFresh bool, err error) {
+	home, err := l.updateLink(ctx, Homes, contextID, QuickLimit, keepLink)
+	return home.CurrentID, l.isFresh(home), err
+}
+
+// SetHome records which upstream has a context, for at least half of Keep.
 func (l *Ledger) SetHome(ctx context.Context, contextID, upstream string) error {
-	u := l.begin(ctx, QuickLimit)
-	defer u.cancel()
-	return u.setContext(Homes, contextID, "", upstream)
+	_, err := l.updateLink(ctx, Homes, contextID, QuickLimit, func(storedContext) string { return upstream })
+	return err
 }
 
 func (l *Ledger) isFresh(stored storedContext) bool { return time.Until(stored.Expires) > l.Keep/2 }
 
-// context returns an item that leads to none if there is no other.
-func (u use) context(kind Kind, id, none string) (stored storedContext, data []byte, err error) {
-	key, absent := KeyOf(u.Name, kind, id), storedContext{PublicID: id, CurrentID: none}
-	if data, err = u.get(key); data == nil {
-		return absent, nil, err
-	}
-	if stored, err = decodeContext(data); err != nil {
-		return absent, nil, u.unreadable(key, err)
-	}
-	if time.Now().After(stored.Expires) {
-		stored = absent
-	}
-	return stored, data, nil
-}
+func keepLink(storedContext) string { return "" }
 
-func (u use) setContext(kind Kind, id, none, target string) error {
-	for {
-		old, oldData, err := u.context(kind, id, none)
-		if err != nil || old.CurrentID == target && (target == none || u.isFresh(old)) {
-			return err
-		}
-		if swapped, err := u.swapContext(kind, id, oldData, target); swapped || err != nil {
-			return err
-		}
+// updateLink returns a context's alias or home, after it has been pointed at what target returns, unless that is "".
+// An alias that is not stored leads to the context's own id, and a home to "".
+func (l *Ledger) updateLink(ctx context.Context, kind Kind, id string, limit time.Duration, target func(storedContext) string) (storedContext, error) {
+	u := l.begin(ctx, limit)
+	defer u.cancel()
+	key := KeyOf(l.Name, kind, id)
+	absent := storedContext{PublicID: id}
+	if kind == Contexts {
+		absent.CurrentID = id
 	}
-}
-
-func (u use) swapContext(kind Kind, id string, old []byte, target string) (swapped bool, err error) {
-	stored := storedContext{formatVersion, id, target, time.Now().Add(u.Keep).UTC()}
-	data, err := json.Marshal(stored)
-	if err != nil {
-		return false, err
-	}
-	return u.swap(KeyOf(u.Name, kind, id), old, Item{data, stored.Expires})
+	link := absent
+	err := u.compareAndSwap(key, func(stored []byte) (*Item, error) {
+		link = absent
+		if stored != nil {
+			decoded, err := decodeContext(stored)
+			if err != nil {
+				return nil, u.unreadable(key, err)
+			}
+			if time.Now().Before(decoded.Expires) {
+				link = decoded
+			}
+		}
+		wanted := target(link)
+		if wanted == "" || wanted == link.CurrentID && (wanted == absent.CurrentID || l.isFresh(link)) {
+			return nil, nil
+		}
+		link = storedContext{formatVersion, id, wanted, time.Now().Add(l.Keep).UTC()}
+		data, err := json.Marshal(link)
+		return &Item{data, link.Expires}, err
+	})
+	return link, err
 }

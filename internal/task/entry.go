@@ -23,41 +23,44 @@ func decodeEntry(data []byte) (storedEntry, error) {
 	return stored, err
 }
 
-func readEntry[Value entry](u use, key Key) (value Value, data []byte, err error) {
-	if data, err = u.get(key); data == nil {
-		return value, nil, err
+// valueIn returns the zero value for an entry that is nil or has expired.
+func valueIn[Value entry](data []byte) (value Value, err error) {
+	if data == nil {
+		return value, nil
 	}
 	stored, err := decodeEntry(data)
 	if err == nil && time.Now().Before(stored.Expires) && json.Unmarshal(stored.Value, &value) != nil {
 		err = ErrDamaged
 	}
-	if err != nil {
-		return *new(Value), nil, u.unreadable(key, err)
-	}
-	return value, data, nil
+	return value, err
 }
 
 // updateEntry is [Ledger.Update] for an entry, which then lasts for lifetime. The zero value is none.
-func updateEntry[Value entry](ctx context.Context, l *Ledger, key Key, limit, lifetime time.Duration, change func(Value) Value) (none Value, err error) {
+func updateEntry[Value entry](ctx context.Context, l *Ledger, key Key, limit, lifetime time.Duration, change func(Value) Value) (Value, error) {
 	u := l.begin(ctx, limit)
 	defer u.cancel()
-	for {
-		old, oldData, err := readEntry[Value](u, key)
+	var next, none Value
+	err := u.compareAndSwap(key, func(stored []byte) (*Item, error) {
+		old, err := valueIn[Value](stored)
 		if err != nil {
-			return none, err
+			return nil, u.unreadable(key, err)
 		}
-		before, next, item := encodeValue(old), change(old), Item{Expires: time.Now().Add(lifetime).UTC()}
-		switch value := encodeValue(next); value {
-		case before:
-			return next, nil
-		case encodeValue(none):
-		default:
-			item.Value, _ = json.Marshal(storedEntry{formatVersion, json.RawMessage(value), item.Expires}) // The value is valid.
+		before := encodeValue(old)
+		next = change(old)
+		value := encodeValue(next)
+		if value == before {
+			return nil, nil
 		}
-		if swapped, err := u.swap(key, oldData, item); swapped || err != nil {
-			return next, err
+		item := &Item{Expires: time.Now().Add(lifetime).UTC()}
+		if value != encodeValue(none) {
+			item.Value, err = json.Marshal(storedEntry{formatVersion, json.RawMessage(value), item.Expires})
 		}
+		return item, err
+	})
+	if err != nil {
+		return none, err
 	}
+	return next, nil
 }
 
 func encodeValue[Value entry](value Value) string {

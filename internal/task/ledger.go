@@ -111,54 +111,69 @@ func (u use) unreadable(key Key, err error) error {
 	return u.fault("decode", fmt.Errorf("%s: %w", key.Path(), err))
 }
 
-// Lookup returns a task's record, or [NewRecord] if it has none or that has expired.
+// compareAndSwap is the one loop by which an item changes. change is given the stored value, or nil, and
+// is called again whenever another writer was first. It returns nil to leave the item as it is.
+func (u use) compareAndSwap(key Key, change func(stored []byte) (*Item, error)) error {
+	for {
+		stored, err := u.get(key)
+		if err != nil {
+			return err
+		}
+		item, err := change(stored)
+		if item == nil || err != nil {
+			return err
+		}
+		isSwapped, err := u.swap(key, stored, *item)
+		if isSwapped || err != nil {
+			return err
+		}
+	}
+}
+
+// Lookup returns a task's record, or [NewRecord] if the task has none or its record has expired.
 func (l *Ledger) Lookup(ctx context.Context, publicID string) (Record, error) {
-	u := l.begin(ctx, QuickLimit)
-	defer u.cancel()
-	record, _, err := u.record(KeyOf(l.Name, Records, publicID), publicID)
-	return record, err
+	return l.Update(ctx, publicID, QuickLimit, func(stored Record) Record { return stored })
 }
 
-func (u use) record(key Key, publicID string) (record Record, data []byte, err error) {
-	if data, err = u.get(key); data == nil {
-		return NewRecord(publicID), nil, err
-	}
-	if record, err = decodeRecord(data, u.Keep); err == nil && record.PublicID != publicID {
-		err = errOtherTask
-	}
-	if err != nil {
-		return NewRecord(publicID), nil, u.unreadable(key, err)
-	}
-	if time.Now().After(record.Expires) {
-		record = NewRecord(publicID)
-	}
-	return record, data, nil
-}
-
-// Update stores what change makes of a task's record, if that differs, and returns it. change is called
+// Update stores what change makes of a task's record, if that differs, and returns the result. change is called
 // again whenever another writer was first. After an error the result may be stored or not.
 func (l *Ledger) Update(ctx context.Context, publicID string, limit time.Duration, change func(Record) Record) (Record, error) {
-	u, key := l.begin(ctx, limit), KeyOf(l.Name, Records, publicID)
+	u := l.begin(ctx, limit)
 	defer u.cancel()
-	for {
-		old, oldData, err := u.record(key, publicID)
+	key := KeyOf(l.Name, Records, publicID)
+	next := NewRecord(publicID)
+	err := u.compareAndSwap(key, func(stored []byte) (*Item, error) {
+		old, err := u.recordIn(key, stored, publicID)
 		if err != nil {
-			return old, err
+			return nil, err
 		}
-		next := change(old)
+		next = change(old)
 		if next == old {
-			return old, nil
+			return nil, nil
 		}
 		next.Updated = time.Now().UTC()
 		next.Expires = next.Updated.Add(l.Keep)
 		data, err := encodeRecord(next)
-		if err != nil {
-			return old, u.fault("store", err)
-		}
-		if swapped, err := u.swap(key, oldData, Item{data, next.Expires}); swapped || err != nil {
-			return next, err
-		}
+		return &Item{data, next.Expires}, u.fault("store", err)
+	})
+	return next, err
+}
+
+func (u use) recordIn(key Key, stored []byte, publicID string) (Record, error) {
+	if stored == nil {
+		return NewRecord(publicID), nil
 	}
+	record, err := decodeRecord(stored, u.Keep)
+	if err == nil && record.PublicID != publicID {
+		err = errOtherTask
+	}
+	switch {
+	case err != nil:
+		return Record{}, u.unreadable(key, err)
+	case time.Now().After(record.Expires):
+		return NewRecord(publicID), nil
+	}
+	return record, nil
 }
 
 // HasLiveRecords reports whether some task of a name would be shown wrongly without its record.

@@ -2,7 +2,6 @@ package task
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -71,8 +70,8 @@ func (l *Ledger) Actives(ctx context.Context, after string, limit int) (marks []
 		items, next = items[:limit], items[limit-1].Digest
 	}
 	for _, item := range items {
-		var mark Active
-		if stored, err := decodeEntry(item.Value); err == nil && time.Now().Before(stored.Expires) && json.Unmarshal(stored.Value, &mark) == nil {
+		mark, err := valueIn[Active](item.Value)
+		if err == nil && mark.ID != "" {
 			marks = append(marks, mark)
 		}
 	}
