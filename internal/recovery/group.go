@@ -69,7 +69,7 @@ func (g *Group) isSameDirective(sent string, reader func() string) bool {
 
 // Close frees the saved sends, once no member is left. It waits up to limit for the runs that are being started to be recorded.
 func (g *Group) Close(limit time.Duration) {
-	g.Sends.DropBefore(time.Now().AddDate(1, 0, 0))
+	g.Sends.Clear()
 	for giveUp := time.Now().Add(limit); g.claims.Load() > 0 && time.Now().Before(giveUp); {
 		time.Sleep(gatePause)
 	}

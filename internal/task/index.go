@@ -1,7 +1,6 @@
 package task
 
 import (
-	"container/list"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,69 +16,42 @@ const sealedLifetime = sendLifetime + 70*time.Minute
 // it is safe for concurrent use, and it passes from one configuration to the next.
 type SendIndex struct {
 	mu     sync.Mutex
-	byKey  map[Key]*list.Element
-	shares map[shareKey]*share
+	shares map[share]*memory.Cache[Key, *Send]
 }
 
-// shareKey identifies a directive by the counter of its max_memory.
-type shareKey struct {
+// share identifies a directive by the counter of its max_memory.
+type share struct {
 	owner    *atomic.Int64
 	isSealed bool
 }
 
-type share struct {
-	// byAge holds *indexed, oldest first.
-	byAge list.List
-	bytes int64
-}
-
-type indexed struct {
-	key Key
-	// send is nil if it is sealed.
-	send    *Send
-	size    int
-	expires time.Time
-	share   *share
-	lease   memory.Lease
-}
-
-// add returns the sends that it has dropped to make room. It drops none for one that cannot fit.
-func (x *SendIndex) add(entry *indexed, pool *memory.Pool) (evicted []Key, fits bool) {
+// add takes nil for a send that is sealed. It returns the sends that it has dropped to make room.
+func (x *SendIndex) add(key Key, send *Send, size int, pool *memory.Pool) (evicted []Key, fits bool) {
+	x.forget(key)
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.removeExpired()
-	x.remove(x.byKey[entry.key])
-	if x.byKey == nil {
-		x.byKey, x.shares = map[Key]*list.Element{}, map[shareKey]*share{}
+	own := share{pool.Used, send == nil}
+	if x.shares == nil {
+		x.shares = map[share]*memory.Cache[Key, *Send]{}
 	}
-	owner := shareKey{pool.Used, entry.send == nil}
-	if x.shares[owner] == nil {
-		x.shares[owner] = new(share)
+	if x.shares[own] == nil {
+		x.shares[own] = new(memory.Cache[Key, *Send])
 	}
-	own, size, limit := x.shares[owner], int64(entry.size), pool.Limit/2
-	if entry.share, entry.expires = own, time.Now().Add(sealedLifetime); !owner.isSealed {
-		entry.lease, entry.expires = pool.Lease(0), time.Now().Add(sendLifetime)
+	terms := memory.Terms{Lifetime: sendLifetime, Limit: pool.Limit / 2, Pool: pool}
+	if own.isSealed {
+		terms.Lifetime = sealedLifetime
+		terms.Pool = nil
 	}
-	if size > limit || !owner.isSealed && pool.Used.Load()-own.bytes+size > pool.Limit {
-		return nil, false
-	}
-	for own.bytes+size > limit || !entry.lease.Resize(entry.size) {
-		if own.byAge.Len() == 0 {
-			return evicted, false
-		}
-		evicted = append(evicted, x.remove(own.byAge.Front()))
-	}
-	x.byKey[entry.key] = own.byAge.PushBack(entry)
-	own.bytes += size
-	return evicted, true
+	return x.shares[own].Add(key, send, size, terms)
 }
 
 func (x *SendIndex) get(key Key) *Send {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.removeExpired()
-	if element := x.byKey[key]; element != nil && element.Value.(*indexed).send != nil {
-		return element.Value.(*indexed).send.clone()
+	for _, cache := range x.shares {
+		if send := cache.Get(key); send != nil {
+			return send.clone()
+		}
 	}
 	return nil
 }
@@ -87,37 +59,19 @@ func (x *SendIndex) get(key Key) *Send {
 func (x *SendIndex) forget(key Key) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.remove(x.byKey[key])
-}
-
-// DropBefore frees the sends that expire before a time.
-func (x *SendIndex) DropBefore(limit time.Time) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.removeBefore(limit)
-}
-
-func (x *SendIndex) removeExpired() { x.removeBefore(time.Now()) }
-
-func (x *SendIndex) removeBefore(limit time.Time) {
-	for owner, own := range x.shares {
-		for own.byAge.Len() > 0 && own.byAge.Front().Value.(*indexed).expires.Before(limit) {
-			x.remove(own.byAge.Front())
-		}
-		if own.byAge.Len() == 0 {
+	for owner, cache := range x.shares {
+		cache.Delete(key)
+		if cache.IsEmpty() {
 			delete(x.shares, owner)
 		}
 	}
 }
 
-func (x *SendIndex) remove(element *list.Element) Key {
-	if element == nil {
-		return Key{}
+// Clear frees all sends.
+func (x *SendIndex) Clear() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, cache := range x.shares {
+		cache.Clear()
 	}
-	entry := element.Value.(*indexed)
-	entry.share.byAge.Remove(element)
-	entry.share.bytes -= int64(entry.size)
-	entry.lease.Release()
-	delete(x.byKey, entry.key)
-	return entry.key
 }

@@ -46,7 +46,7 @@ func (l *Ledger) Save(ctx context.Context, publicID string, send Send) Place {
 	if l.sealer != nil && u.storeSend(key, send) {
 		return InStorage
 	}
-	evicted, fits := l.Memory.add(&indexed{key: key, send: send.clone(), size: len(key.Digest) + send.size()}, l.Pool)
+	evicted, fits := l.Memory.add(key, send.clone(), len(key.Digest)+send.size(), l.Pool)
 	for range evicted {
 		l.OnEviction(InMemory)
 	}
@@ -66,7 +66,7 @@ func (u use) storeSend(key Key, send Send) (stored bool) {
 	if err != nil {
 		return false
 	}
-	evicted, fits := u.Memory.add(&indexed{key: key, size: len(data)}, u.Pool)
+	evicted, fits := u.Memory.add(key, nil, len(data), u.Pool)
 	for _, key := range evicted {
 		// It is gone already if another replica has seen its task end. After a fault, a sweep deletes it.
 		if existed, _ := u.delete(key); existed {

@@ -47,9 +47,7 @@ func (s *Sweeper) sweep(ctx context.Context) {
 	// A record of format 1 does not say which of the directives wrote it.
 	var keep time.Duration
 	for _, ledger := range ledgers {
-		if keep = max(keep, ledger.Keep); ledger.Memory != nil {
-			ledger.Memory.DropBefore(time.Now())
-		}
+		keep = max(keep, ledger.Keep)
 	}
 	swept := map[Store]bool{}
 	for _, ledger := range ledgers {

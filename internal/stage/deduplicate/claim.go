@@ -25,7 +25,7 @@ const (
 
 // SharedState is the state that outlives a reload. The zero value is ready.
 type SharedState struct {
-	replies  replies
+	replies  memory.Cache[string, []string]
 	detached atomic.Int64
 	// rehearsed has when a dry run first saw each send, in Unix nanoseconds.
 	rehearsed recent.Table[int64]
@@ -201,13 +201,8 @@ func (c *Claim) allowWithCookies(credentials string) {
 
 // replied keeps the messages that answered the send, for repeats with these credentials.
 func (c *Claim) replied(ctx context.Context, credentials string, messages []string) {
-	c.deduper.Shared.replies.add(c.owner+credentials, messages, c.deduper.Window, c.deduper.Memory)
+	c.deduper.keepReplies(c.owner, credentials, messages)
 	c.settle(ctx, func(want *task.Claim) { want.State = task.Replied })
-}
-
-// replies returns the messages that answered a send, or nil if they are gone or are another caller's.
-func (d *Deduper) replies(held task.Claim, credentials string) []string {
-	return d.Shared.replies.get(held.Owner + credentials)
 }
 
 // lost records that the send may have run.
