@@ -14,6 +14,9 @@ type Pace struct {
 	Interrupt <-chan struct{}
 }
 
+// Every returns the pace whose pauses do not grow.
+func Every(pause time.Duration) Pace { return Pace{First: pause, Longest: pause} }
+
 // Pause is the one that follows a look.
 type Pause struct {
 	// Length may be changed during the look. That has no effect on later pauses.

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/lease"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/poll"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 )
 
@@ -35,30 +37,28 @@ func (h *handle) keepClaim(ctx context.Context) *claim {
 
 func (h *handle) holdClaim(ctx context.Context, fate <-chan Event) {
 	run := h.record.Latest
-	renewals := time.NewTicker(claimLease / 6)
-	defer renewals.Stop()
-	for {
-		select {
-		case <-renewals.C:
-			_, _ = h.apply(ctx, Event{Kind: StillStarting, Run: run}, writeLimit) // The next renewal tries again.
-		case e, ok := <-fate:
-			if e.Run = run; ok {
-				h.storeFate(ctx, e)
-			}
-			return
-		}
+	stopRenewals := lease.Claim.Keep(func() {
+		_, _ = h.apply(ctx, Event{Kind: StillStarting, Run: run}, writeLimit) // The next renewal tries again.
+	})
+	e, hasFate := <-fate
+	stopRenewals()
+	if hasFate {
+		e.Run = run
+		h.storeFate(ctx, e)
 	}
 }
 
 func (h *handle) storeFate(ctx context.Context, e Event) {
-	for giveUp := time.Now().Add(StartLimit); time.Now().Before(giveUp); time.Sleep(h.about(storePause)) {
+	giveUp := time.Now().Add(StartLimit)
+	for pause := range poll.Every(storePause).Looks(ctx) {
 		err := h.moveContext(ctx, e)
 		if err == nil {
 			_, err = h.apply(ctx, e, patientLimit)
 		}
-		if err == nil {
+		if err == nil || !time.Now().Before(giveUp) {
 			return
 		}
+		pause.Length = h.about(storePause)
 	}
 }
 

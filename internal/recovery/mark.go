@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/a2a-failure/caddy-a2a-failure/internal/lease"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 )
 
@@ -24,39 +25,29 @@ func (s *Series) mark(ctx context.Context, due time.Time) (isStopped bool) {
 	return mark.IsStopped
 }
 
-// markRenewal is how often an open call renews its mark. One with no record is taken for dead after markLease.
-const markRenewal, markLease = 20 * time.Second, time.Minute
+// markLease is how long the mark of a send with no record holds, before its call is taken for dead.
+var markLease = lease.Lease{Length: time.Minute, Renewal: 20 * time.Second}
 
-// keepMark renews a mark in the background, until the series ends or has another. It never makes one.
+// keepMark renews a mark in the background, until the series ends or has another mark. It never makes a mark.
 func (s *Series) keepMark(ctx context.Context, id string) {
 	if s.keptMark == id {
 		return
 	}
 	s.releaseMark()
-	done, ledger, wait := make(chan struct{}), s.Ledger, s.Policy.MaxWait
-	s.keptMark, s.markDone = id, done
-	go func() {
-		renewals := time.NewTicker(markRenewal)
-		defer renewals.Stop()
-		for {
-			select {
-			case <-done:
-				return
-			case <-renewals.C:
+	s.keptMark = id
+	s.stopMark = markLease.Keep(func() {
+		_, _ = s.Ledger.UpdateActive(ctx, id, s.Policy.MaxWait, func(mark task.Active) task.Active {
+			if mark.ID != "" {
+				mark.Renewed = time.Now().UTC()
 			}
-			_, _ = ledger.UpdateActive(ctx, id, wait, func(mark task.Active) task.Active {
-				if mark.ID != "" {
-					mark.Renewed = time.Now().UTC()
-				}
-				return mark
-			})
-		}
-	}()
+			return mark
+		})
+	})
 }
 
 func (s *Series) releaseMark() {
 	if s.keptMark != "" {
-		close(s.markDone)
+		s.stopMark()
 		s.keptMark = ""
 	}
 }

@@ -81,7 +81,7 @@ func (s *Supervisor) report(ctx context.Context, id string, mark task.Active) (r
 		switch {
 		case mark.IsStopped:
 			report.State, report.End = "", string(task.Stopped)
-		case time.Since(mark.Renewed) > markLease: // Its Caddy has died, and the call with it.
+		case time.Since(mark.Renewed) > markLease.Length: // Its Caddy has died, and the call with it.
 			report.State, report.End = "", string(task.Lost)
 		case !mark.Due.IsZero():
 			report.State, report.NextRun = StateWaiting, mark.Due

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/lease"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 	"github.com/a2a-failure/caddy-a2a-failure/retry"
 )
@@ -29,9 +30,9 @@ type Series struct {
 	// mayBeStored says that a write of the record has been tried.
 	mayBeStored bool
 	isFinished  bool
-	// keptMark is the id of the mark that is renewed until markDone is closed, or "".
+	// keptMark is the id of the mark that is renewed until stopMark is called, or "".
 	keptMark string
-	markDone chan struct{}
+	stopMark func()
 }
 
 // Begin starts the series of a call that began at started.
@@ -176,7 +177,7 @@ func (s *Series) endClaim(ctx context.Context) {
 	if !s.hasFate {
 		close(s.claim.fate)
 		s.claim = nil
-	} else if s.claim.await(ctx, claimLease) {
+	} else if s.claim.await(ctx, lease.Claim.Length) {
 		s.record, s.claim = s.claim.record, nil
 	}
 }

@@ -8,13 +8,12 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/lease"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 	"github.com/a2a-failure/caddy-a2a-failure/retry"
 )
 
 const (
-	// claimLease is how long a claim holds without a word from its claimant, who may have died.
-	claimLease = 30 * time.Second
 	// stopLimit is how long a stop that the agent has not answered holds a recovery up, before it ends it.
 	stopLimit = 30 * time.Second
 	// timerSlack is how late a wait may end without counting as longer.
@@ -39,7 +38,7 @@ func Step(r task.Record, e Event, p retry.Policy, now time.Time, jitter float64)
 		m.runFailed()
 	case StillStarting:
 		if m.holdsClaim() {
-			m.r.Due = now.Add(claimLease)
+			m.r.Due = now.Add(lease.Claim.Length)
 		}
 	case RunStarted:
 		m.runStarted()
@@ -190,7 +189,7 @@ func (m *machine) await() {
 	case !r.Deadline.IsZero() && !m.now.Before(r.Deadline):
 		m.finish(task.Failed, retry.PastDeadline)
 	case isClaimed:
-		r.Due, m.out.Do = m.now.Add(claimLease), Start
+		r.Due, m.out.Do = m.now.Add(lease.Claim.Length), Start
 	case m.waited() > m.p.MaxWait:
 		m.finish(task.Failed, retry.PastMaxWait)
 	case r.Phase == task.Inspecting:
@@ -201,7 +200,7 @@ func (m *machine) await() {
 		m.out.Do = AskGate
 	default:
 		r.Waited, r.Attempts, r.Latest = m.waited(), r.Attempts+1, r.Latest+1
-		r.Phase, r.Claimant, r.Due, m.out.Do = task.Starting, e.By, m.now.Add(claimLease), Start
+		r.Phase, r.Claimant, r.Due, m.out.Do = task.Starting, e.By, m.now.Add(lease.Claim.Length), Start
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 const (
 	// writeLimit bounds a change to a record for which a caller is kept waiting.
 	writeLimit = 2500 * time.Millisecond
-	// patientLimit bounds one try of a change that is tried until it is stored. It is well inside claimLease.
+	// patientLimit bounds one try of a change that is tried until it is stored. It is well inside a claim's lease.
 	patientLimit = 10 * time.Second
 	// storePause is about how long such a change waits between its tries.
 	storePause = 500 * time.Millisecond

@@ -164,7 +164,7 @@ func (t *Task) Failed(ctx context.Context, where Location, failure Failure, agen
 		return lastResort(&failure, t.record, t.lookupErr)
 	}
 	failure.Work, t.roll = retry.UnknownWork, t.jitter()
-	p := poll{Task: t, agent: agent, event: Event{Kind: RunFailed, Run: t.record.Run, Where: where, Failure: failure, StreamIsOpen: t.hasOpenStream()}}
+	p := reader{Task: t, agent: agent, event: Event{Kind: RunFailed, Run: t.record.Run, Where: where, Failure: failure, StreamIsOpen: t.hasOpenStream()}}
 	before := t.record
 	if failure.IsPermanent() && before.Attempts == 0 && before.Ending == "" {
 		t.recordAside(ctx, p.event)

@@ -2,201 +2,55 @@ package deduplicate
 
 import (
 	"context"
-	"crypto/rand"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/recent"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/lease"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 )
 
-const (
-	// lease is how long a pending claim holds without a word from its owner, who may have died.
-	lease = 30 * time.Second
-	// storeLimit bounds a use of the store for which a caller is kept waiting.
-	storeLimit = 2500 * time.Millisecond
-	// A write that has failed is tried again after retryPause, for retryLimit.
-	retryPause, retryLimit = 2 * time.Second, 10 * time.Minute
-	// maxDetached bounds the sends that go on without their callers.
-	maxDetached = 1000
-)
-
-// SharedState is the state that outlives a reload. The zero value is ready.
-type SharedState struct {
-	replies  memory.Cache[string, []string]
-	detached atomic.Int64
-	// rehearsed has when a dry run first saw each send, in Unix nanoseconds.
-	rehearsed recent.Table[int64]
-}
-
-// Deduper is one directive's deduplicate option.
-type Deduper struct {
-	Window time.Duration
-	// Ledger is nil in a dry run.
-	Ledger *task.Ledger
-	Memory *memory.Pool
-	Shared *SharedState
-}
-
-// rehearse reports whether this process has seen the send within the window.
-func (d *Deduper) rehearse(identity Identity) (isRepeat bool) {
-	first, _ := d.Shared.rehearsed.Get(identity.id + identity.route)
-	if isRepeat = time.Since(time.Unix(0, first)) < d.Window; !isRepeat {
-		d.Shared.rehearsed.Put(identity.id+identity.route, time.Now().UnixNano())
-	}
-	return isRepeat
-}
-
-// detach reports whether one more send may go on without its caller. If so, call done when it has stopped.
-func (d *Deduper) detach() (done func(), ok bool) {
-	if d.Shared.detached.Add(1) > maxDetached {
-		d.Shared.detached.Add(-1)
-		return nil, false
-	}
-	return func() { d.Shared.detached.Add(-1) }, true
-}
-
-// Claim returns the right to make a send, or else the claim that an earlier copy holds, which is Unknown if that has lapsed.
-// It takes the place of the claim whose owner is released. After an error nothing may be sent under a key.
-func (d *Deduper) Claim(ctx context.Context, identity Identity, released string) (own *Claim, held task.Claim, err error) {
-	if held, err = d.formerClaim(ctx, identity, released); err != nil || held.Owner != "" {
-		return nil, lapsed(held), err
-	}
-	if identity.route == "" {
-		return d.claimAt(ctx, identity.id, identity, released)
-	}
-	// Only the agent knows whether a path names a tenant. So the first path to use a key has the claim
-	// that the other bindings find, and each further path has one of its own.
-	apart := identity.id + identity.route
-	for {
-		first, err := d.read(ctx, identity.id)
-		if err != nil {
-			return nil, held, err
-		}
-		if held, err = d.read(ctx, apart); err != nil {
-			return nil, held, err
-		}
-		if held.Owner == "" && !identity.isOtherRoute(first) {
-			if own, held, err = d.claimAt(ctx, identity.id, identity, released); !identity.isOtherRoute(held) {
-				return own, held, err
-			}
-			continue
-		}
-		if own, held, err = d.claimAt(ctx, apart, identity, released); own == nil {
-			return nil, held, err
-		}
-		// If the first claim has changed meanwhile, another copy may have taken its place.
-		latest, err := d.read(ctx, identity.id)
-		if err == nil && latest.Owner == first.Owner && latest.Route != identity.route {
-			return own, held, nil
-		}
-		if own.release(ctx); err != nil {
-			return nil, held, err
-		}
-	}
-}
-
-// formerClaim returns the claim that an earlier copy has left under the send's former id, unless a later copy has taken its place.
-func (d *Deduper) formerClaim(ctx context.Context, identity Identity, released string) (task.Claim, error) {
-	if identity.formerID == identity.id {
-		return task.Claim{}, nil
-	}
-	former, err := d.find(ctx, identity.formerID, identity)
-	if err != nil || former.Owner == "" || former.Owner == released || !identity.hasCredentialsOf(former) {
-		return task.Claim{}, err
-	}
-	current, err := d.find(ctx, identity.id, identity)
-	if err != nil || current.Owner != "" {
-		return task.Claim{}, err
-	}
-	return former, nil
-}
-
-// find returns the claim under an id that holds for the send's path, if there is one.
-func (d *Deduper) find(ctx context.Context, id string, identity Identity) (task.Claim, error) {
-	if identity.route != "" {
-		if apart, err := d.read(ctx, id+identity.route); err != nil || apart.Owner != "" {
-			return apart, err
-		}
-	}
-	first, err := d.read(ctx, id)
-	if identity.isOtherRoute(first) {
-		return task.Claim{}, nil
-	}
-	return first, err
-}
-
-func (d *Deduper) read(ctx context.Context, id string) (task.Claim, error) {
-	return d.Ledger.UpdateClaim(ctx, id, storeLimit, 0, func(claim task.Claim) task.Claim { return claim })
-}
-
-func (d *Deduper) claimAt(ctx context.Context, id string, identity Identity, released string) (*Claim, task.Claim, error) {
-	own := &Claim{deduper: d, id: id, ctx: context.WithoutCancel(ctx), owner: rand.Text()}
-	own.want = task.Claim{Owner: own.owner, Message: identity.message, Route: identity.route, State: task.Pending, Due: time.Now().Add(lease).UTC()}
-	own.want.Credentials = identity.credentials
-	var hasTried bool
-	held, err := d.Ledger.UpdateClaim(own.ctx, id, storeLimit, lease+d.Window, func(stored task.Claim) task.Claim {
-		if stored.Owner != "" && stored.Owner != released {
-			return stored
-		}
-		hasTried = true
-		return own.want
-	})
-	switch {
-	case err != nil && hasTried:
-		own.withdraw()
-		// Many copies at once may have kept this one from the lock.
-		if held, readErr := d.read(ctx, id); readErr == nil && held.Owner != "" && held.Owner != own.owner && held.Owner != released {
-			return nil, lapsed(held), nil
-		}
-		return nil, task.Claim{}, err
-	case err != nil:
-		return nil, task.Claim{}, err
-	case held.Owner != own.owner:
-		return nil, lapsed(held), nil
-	}
-	own.schedule(lease / 6)
-	return own, task.Claim{}, nil
-}
-
-func lapsed(claim task.Claim) task.Claim {
-	if claim.State == task.Pending && time.Now().After(claim.Due) {
-		claim.State = task.Unknown
-	}
-	return claim
-}
-
-// Claim is the right to make a send. It is renewed in the background until it is settled, and what
-// the store has failed to take is offered again. It is safe for concurrent use.
+// Claim is the right to make a send. It is renewed in the background until it is
+// settled, and what the store has failed to take is then offered again, also in the background.
 type Claim struct {
 	deduper   *Deduper
 	id, owner string
-	ctx       context.Context
+	// stopRenewals is nil once the claim has been settled.
+	stopRenewals func()
 
-	mu sync.Mutex
-	// want is what the store is to have.
-	want  task.Claim
-	timer *time.Timer
-	// Writes are tried until giveUp once the claim is settled. Until watchUntil, an earlier one may yet take effect.
-	giveUp, watchUntil time.Time
+	// mu guards want, which is what the store is to have.
+	mu   sync.Mutex
+	want task.Claim
+}
+
+func renewed(claim task.Claim) task.Claim {
+	claim.Due = time.Now().Add(lease.Claim.Length).UTC()
+	return claim
+}
+
+// keep starts the renewals of a claim that has just been stored.
+func (c *Claim) keep(ctx context.Context) {
+	c.stopRenewals = lease.Claim.Keep(func() {
+		_ = c.write(ctx, lease.Claim.Length+c.deduper.Window) // The next renewal tries again.
+	})
 }
 
 // namedTask records the send's task.
 func (c *Claim) namedTask(ctx context.Context, taskID, upstream string, hasFailed bool) {
 	c.settle(ctx, func(want *task.Claim) {
-		want.State, want.TaskID, want.Upstream, want.HasFailed = task.NamedTask, taskID, upstream, want.HasFailed || hasFailed
+		want.State = task.NamedTask
+		want.TaskID = taskID
+		want.Upstream = upstream
+		want.HasFailed = want.HasFailed || hasFailed
 	})
 }
 
 // allowWithCookies takes the digest of the sender's credentials with the cookies that its answer has set. Call it before the claim is settled.
 func (c *Claim) allowWithCookies(credentials string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.want.Credentials != "" {
-		c.want.WithCookies = credentials
-	}
+	c.change(func(want *task.Claim) {
+		if want.Credentials != "" {
+			want.WithCookies = credentials
+		}
+	})
 }
 
 // replied keeps the messages that answered the send, for repeats with these credentials.
@@ -215,59 +69,47 @@ func (c *Claim) release(ctx context.Context) {
 	c.settle(ctx, func(want *task.Claim) { *want = task.Claim{} })
 }
 
-// withdraw is release for a claim whose write has failed, and may still take effect.
-func (c *Claim) withdraw() {
-	c.mu.Lock()
-	c.want, c.watchUntil, c.giveUp = task.Claim{}, time.Now().Add(lease), time.Now().Add(2*lease)
-	c.mu.Unlock()
-	c.schedule(0)
+// withdraw is release for a claim whose write has failed. That write may still take effect, so the claim is looked for throughout its lease.
+func (c *Claim) withdraw(ctx context.Context) {
+	c.change(func(want *task.Claim) { *want = task.Claim{} })
+	go c.insist(ctx, time.Now().Add(lease.Claim.Length), time.Now().Add(2*lease.Claim.Length))
 }
 
 func (c *Claim) settle(ctx context.Context, change func(*task.Claim)) {
+	if c.stopRenewals != nil {
+		c.stopRenewals()
+		c.stopRenewals = nil
+	}
+	c.change(change)
+	c.insist(context.WithoutCancel(ctx), time.Time{}, time.Now().Add(retryLimit))
+}
+
+// insist writes the settled claim. It does so again in the background until watchUntil, and after a write that has failed until giveUp.
+func (c *Claim) insist(ctx context.Context, watchUntil, giveUp time.Time) {
+	err := c.write(ctx, c.deduper.Window)
+	if time.Now().Before(watchUntil) || err != nil && time.Now().Before(giveUp) {
+		time.AfterFunc(retryPause, func() { c.insist(ctx, watchUntil, giveUp) })
+	}
+}
+
+func (c *Claim) change(change func(*task.Claim)) {
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	change(&c.want)
-	c.want.Due, c.giveUp = time.Time{}, time.Now().Add(retryLimit)
-	c.timer.Stop()
-	c.mu.Unlock()
-	c.write(context.WithoutCancel(ctx))
 }
 
-func (c *Claim) wanted() task.Claim {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.want.State == task.Pending {
-		c.want.Due = time.Now().Add(lease).UTC()
-	}
-	return c.want
-}
-
-func (c *Claim) write(ctx context.Context) {
-	lifetime := c.deduper.Window
-	if c.wanted().State == task.Pending {
-		lifetime += lease
-	}
+// write leaves a claim that another copy has since taken.
+func (c *Claim) write(ctx context.Context, lifetime time.Duration) error {
 	_, err := c.deduper.Ledger.UpdateClaim(ctx, c.id, storeLimit, lifetime, func(stored task.Claim) task.Claim {
-		if stored.Owner != c.owner {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		switch {
+		case stored.Owner != c.owner:
 			return stored
+		case c.want.State == task.Pending:
+			return renewed(c.want)
 		}
-		return c.wanted()
+		return c.want
 	})
-	c.mu.Lock()
-	now, isPending, giveUp, watchUntil := time.Now(), c.want.State == task.Pending, c.giveUp, c.watchUntil
-	c.mu.Unlock()
-	switch {
-	case isPending:
-		c.schedule(lease / 6)
-	case err != nil && now.Before(giveUp), now.Before(watchUntil):
-		c.schedule(retryPause)
-	}
-}
-
-func (c *Claim) schedule(after time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.timer != nil {
-		c.timer.Stop()
-	}
-	c.timer = time.AfterFunc(after, func() { c.write(c.ctx) })
+	return err
 }

@@ -22,7 +22,7 @@ const (
 )
 
 // lookPace is how often those readers look for the answer.
-var lookPace = poll.Pace{First: 50 * time.Millisecond, Longest: 50 * time.Millisecond}
+var lookPace = poll.Every(50 * time.Millisecond)
 
 // Watcher decides when a task has stalled, and has it canceled.
 type Watcher struct {

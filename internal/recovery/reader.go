@@ -10,8 +10,8 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/retry"
 )
 
-// poll is one call of Failed.
-type poll struct {
+// reader is one call of [Task.Failed].
+type reader struct {
 	*Task
 	agent Agent
 	event Event
@@ -20,7 +20,7 @@ type poll struct {
 	saved  *task.Send
 }
 
-func (p *poll) advance(ctx context.Context) (Show, error) {
+func (p *reader) advance(ctx context.Context) (Show, error) {
 	e := &p.event
 	changes, out := p.preview(*e)
 	if out.Do == Yield || out.Do == Inspect || out.Do == AskGate {
@@ -52,7 +52,7 @@ func (p *poll) advance(ctx context.Context) (Show, error) {
 	return out.Show, err
 }
 
-func (p *poll) load(ctx context.Context) (err error) {
+func (p *reader) load(ctx context.Context) (err error) {
 	if p.saved, err = p.Ledger.Saved(ctx, p.record.PublicID); p.saved == nil {
 		if errors.Is(err, task.ErrUnreadable) {
 			return nil
@@ -76,7 +76,7 @@ func (p *poll) load(ctx context.Context) (err error) {
 }
 
 // failedAt corrects the time that the agent gives, if any. No run fails before it was last known to be alive, or after it is read.
-func (p *poll) failedAt(stated time.Time) time.Time {
+func (p *reader) failedAt(stated time.Time) time.Time {
 	alive := p.runBegan()
 	if seen, found := p.Group.alive.Get(p.record.PublicID); found && seen > alive.Unix() {
 		alive = time.Unix(seen, 0)
@@ -91,7 +91,7 @@ func (p *poll) failedAt(stated time.Time) time.Time {
 }
 
 // runBegan returns about when the current run did.
-func (p *poll) runBegan() time.Time {
+func (p *reader) runBegan() time.Time {
 	if p.record.Run == 0 && p.saved != nil {
 		return p.saved.Saved
 	}
@@ -100,16 +100,16 @@ func (p *poll) runBegan() time.Time {
 
 var errOtherDirective = errors.New("its send was taken by another directive of the same name")
 
-func (p *poll) isCostly() bool { return p.event.Origin.NamesContext && !p.Policy.Idempotent }
+func (p *reader) isCostly() bool { return p.event.Origin.NamesContext && !p.Policy.Idempotent }
 
-func (p *poll) noteWait(began time.Time) {
+func (p *reader) noteWait(began time.Time) {
 	p.Gate.SeenFailed(p.record.PublicID, began, cmp.Or(p.event.Failure.At, time.Now()))
 	if !p.isCostly() {
 		p.Gate.Expect(p.record.Due)
 	}
 }
 
-func (p *poll) start(ctx context.Context) (Show, error) {
+func (p *reader) start(ctx context.Context) (Show, error) {
 	ticket := p.Gate.Admit(time.Now(), p.Budget, p.isCostly())
 	if ticket == nil {
 		return ShowWorking, nil
