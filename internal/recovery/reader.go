@@ -12,48 +12,49 @@ import (
 
 // reader is one call of [Task.Failed].
 type reader struct {
-	*Task
+	effects
 	agent Agent
-	event Event
 	// resend is nil unless this call has the send.
 	resend Resend
 	saved  *task.Send
 }
 
-func (p *reader) advance(ctx context.Context) (Show, error) {
-	e := &p.event
-	changes, out := p.preview(*e)
+func (r *reader) advance(ctx context.Context) (Show, error) {
+	e := &r.event
+	changes, out := r.preview(*e)
 	if out.Do == Yield || out.Do == Inspect || out.Do == AskGate {
-		if err := p.load(ctx); err != nil {
+		if err := r.load(ctx); err != nil {
 			return 0, err
 		}
-		changes, out = p.preview(*e)
+		changes, out = r.preview(*e)
 	}
 	switch {
 	case out.Do == Yield:
-		if p.sleep(ctx, yieldPause); ctx.Err() != nil || p.IsExiting() {
+		r.perform(ctx, Yield)
+		if ctx.Err() != nil || r.IsExiting() {
 			return 0, ErrUnknownRun
 		}
-		e.Yielded, changes = true, true
-	case out.Do == Inspect && e.Origin != nil:
-		e.Failure.learn(p.agent.Inspect(ctx))
 		changes = true
-	case out.Do == AskGate && p.resend != nil && !p.IsExiting():
-		return p.start(ctx)
+	case out.Do == Inspect && e.Origin != nil:
+		r.perform(ctx, Inspect)
+		changes = true
+	case out.Do == AskGate && r.resend != nil && !r.IsExiting():
+		return r.start(ctx)
 	}
 	if !changes {
 		return out.Show, nil
 	}
-	began := p.runBegan()
-	out, err := p.apply(ctx, *e, writeLimit)
+	began := r.runBegan()
+	out, err := r.apply(ctx, *e, writeLimit)
 	if out.Decision.Retry {
-		p.noteWait(began)
+		r.Gate.SeenFailed(r.record.PublicID, began, cmp.Or(e.Failure.At, time.Now()))
+		r.perform(ctx, Wait)
 	}
 	return out.Show, err
 }
 
-func (p *reader) load(ctx context.Context) (err error) {
-	if p.saved, err = p.Ledger.Saved(ctx, p.record.PublicID); p.saved == nil {
+func (r *reader) load(ctx context.Context) (err error) {
+	if r.saved, err = r.Ledger.Saved(ctx, r.record.PublicID); r.saved == nil {
 		if errors.Is(err, task.ErrUnreadable) {
 			return nil
 		}
@@ -62,77 +63,69 @@ func (p *reader) load(ctx context.Context) (err error) {
 	// A reader that may not make the run still judges the failure, and leaves the run to one that may.
 	// One that may not even load the send takes it for the kind that is run least often.
 	origin := Origin{Kind: retry.NewSend, NamesContext: true}
-	if p.resend, err = p.agent.Load(p.saved); err == nil {
-		if origin = p.resend.Origin(); !p.Group.isSameDirective(p.saved.Route, p.Route) {
-			p.resend, err = nil, errOtherDirective
+	if r.resend, err = r.agent.Load(r.saved); err == nil {
+		if origin = r.resend.Origin(); !r.Group.isSameDirective(r.saved.Route, r.Route) {
+			r.resend, err = nil, errOtherDirective
 		}
 	}
 	if err != nil {
-		p.reporter.NotRunAgain(err)
+		r.reporter.NotRunAgain(err)
 	}
-	origin.Tally, p.event.Origin = p.saved.Tally, &origin
-	p.event.Failure.At, p.event.Began = p.failedAt(p.event.Failure.At), p.runBegan()
+	origin.Tally, r.event.Origin = r.saved.Tally, &origin
+	r.event.Failure.At, r.event.Began = r.failedAt(r.event.Failure.At), r.runBegan()
 	return nil
 }
 
 // failedAt corrects the time that the agent gives, if any. No run fails before it was last known to be alive, or after it is read.
-func (p *reader) failedAt(stated time.Time) time.Time {
-	alive := p.runBegan()
-	if seen, found := p.Group.alive.Get(p.record.PublicID); found && seen > alive.Unix() {
+func (r *reader) failedAt(stated time.Time) time.Time {
+	alive := r.runBegan()
+	if seen, found := r.Group.alive.Get(r.record.PublicID); found && seen > alive.Unix() {
 		alive = time.Unix(seen, 0)
 	}
 	switch isStated := !stated.IsZero() && !stated.After(time.Now()); {
 	case isStated && stated.After(alive):
 		return stated
-	case isStated, time.Since(alive) > p.Policy.MaxWait:
+	case isStated, time.Since(alive) > r.Policy.MaxWait:
 		return alive
 	}
 	return time.Time{} // The whole backoff is waited for.
 }
 
 // runBegan returns about when the current run did.
-func (p *reader) runBegan() time.Time {
-	if p.record.Run == 0 && p.saved != nil {
-		return p.saved.Saved
+func (r *reader) runBegan() time.Time {
+	if r.record.Run == 0 && r.saved != nil {
+		return r.saved.Saved
 	}
-	return p.record.Updated
+	return r.record.Updated
 }
 
 var errOtherDirective = errors.New("its send was taken by another directive of the same name")
 
-func (p *reader) isCostly() bool { return p.event.Origin.NamesContext && !p.Policy.Idempotent }
-
-func (p *reader) noteWait(began time.Time) {
-	p.Gate.SeenFailed(p.record.PublicID, began, cmp.Or(p.event.Failure.At, time.Now()))
-	if !p.isCostly() {
-		p.Gate.Expect(p.record.Due)
-	}
-}
-
-func (p *reader) start(ctx context.Context) (Show, error) {
-	ticket := p.Gate.Admit(time.Now(), p.Budget, p.isCostly())
-	if ticket == nil {
+func (r *reader) start(ctx context.Context) (Show, error) {
+	r.perform(ctx, AskGate)
+	if !r.event.Admitted {
 		return ShowWorking, nil
 	}
-	send, err := p.resend.Prepare(ctx, p.record.Deadline)
+	send, err := r.resend.Prepare(ctx, r.record.Deadline)
 	if err != nil {
-		p.reporter.NotRunAgain(err)
-		p.Gate.Return(ticket)
+		r.reporter.NotRunAgain(err)
+		r.returnTicket()
 		return ShowWorking, nil
 	}
-	defer func() { p.token = "" }() // A subscriber's later reads are not the claimant's.
+	defer func() { r.token = "" }() // A subscriber's later reads are not the claimant's.
 	// A claim that is written half way would be lost with the poller.
-	ctx, p.event.Admitted = context.WithoutCancel(ctx), true
-	out, err := p.apply(ctx, p.event, writeLimit)
+	ctx = context.WithoutCancel(ctx)
+	out, err := r.apply(ctx, r.event, writeLimit)
 	if err != nil {
-		out, err = p.apply(ctx, p.event, writeLimit) // If the write has landed after all, the claim is still this call's.
+		out, err = r.apply(ctx, r.event, writeLimit) // If the write has landed after all, the claim is still this call's.
 	}
 	if out.Do != Start {
-		p.Gate.Return(ticket)
+		r.returnTicket()
 		return out.Show, err
 	}
-	claim, publicID, origin := p.keepClaim(ctx), p.record.PublicID, p.event.Origin
-	p.Gate.Poll(publicID, ticket, time.Now())
+	claim, publicID, origin := r.keepClaim(ctx), r.record.PublicID, r.event.Origin
+	r.Gate.Poll(publicID, r.ticket, time.Now())
+	r.ticket = nil
 	go func() {
 		began := time.Now()
 		launch := send()
@@ -142,7 +135,7 @@ func (p *reader) start(ctx context.Context) (Show, error) {
 			return
 		}
 		if failure.At = time.Now(); failure.Verdict.Class.Retryable() {
-			p.Gate.SeenFailed(publicID, failure.At, failure.At)
+			r.Gate.SeenFailed(publicID, failure.At, failure.At)
 		}
 		claim.fate <- Event{Kind: RunFailed, Where: where, Began: began, Failure: *failure, Origin: origin}
 	}()

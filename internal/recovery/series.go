@@ -19,9 +19,8 @@ type Series struct {
 	publicContext string
 	// failure is the latest attempt's.
 	failure Event
-	// began is when the latest attempt did, and ticket what let it. A first attempt has none.
-	began  time.Time
-	ticket *Ticket
+	// began is when the latest attempt was sent.
+	began time.Time
 	// isJudged says that the gate has been told how the attempt went.
 	isJudged bool
 	// claim is set from the start of a stream's new run until its fate is stored. hasFate says that it has been told.
@@ -69,9 +68,6 @@ func (s *Series) PublicContext() string { return s.publicContext }
 // IsStored reports whether Fail may use the store.
 func (s *Series) IsStored() bool { return s.mayBeStored }
 
-// waitsForGate is false where a retry that the budget cannot pay for at once is not made.
-func (s *Series) waitsForGate() bool { return s.Ledger != nil && !s.isPlain }
-
 // Publish says that the caller's stream is being given the id of the current run. Nothing is stored yet.
 func (s *Series) Publish(where Location) {
 	s.origin.Tally, s.record = s.Tally(), task.NewRecord(where.TaskID)
@@ -101,12 +97,15 @@ func (s *Series) Fail(ctx context.Context, where Location, failure Failure) Outp
 	s.failure = Event{Kind: RunFailed, Run: s.record.Latest, Where: where, Failure: failure, Began: s.began, Origin: &s.origin}
 	s.endClaim(ctx)
 	s.roll = s.jitter()
-	e := &s.failure
-	_, out := s.preview(*e)
-	if out.Do == Wait && !s.waitsForGate() && !s.Gate.Spend(failure.At, s.Budget) {
-		e.Failure.Obstacle, out.Do = retry.BudgetSpent, Nothing
+	_, out := s.preview(s.failure)
+	if out.Do == Wait && !s.waitsForGate() {
+		// A plain retry is paid for now, so that a caller whose retry cannot be paid for is not kept waiting.
+		payment := effects{handle: &s.handle, event: s.failure}
+		payment.perform(ctx, AskGate)
+		s.failure = payment.event
 	}
-	if e.Admitted = out.Do == Wait && !s.waitsForGate(); out.Do != Nothing {
+	e := &s.failure
+	if out.Do != Nothing && e.Failure.Obstacle != retry.BudgetSpent {
 		return out
 	}
 	if s.mayBeStored {
@@ -130,7 +129,7 @@ func (s *Series) Rehearse(where Location, failure Failure) retry.Decision {
 // Await waits until the effect is Start, or Nothing. inspect reads the failed run's whole task.
 // It fails if the store has been out of reach for all of max_wait, so that other calls may yet show the task as working.
 func (s *Series) Await(ctx context.Context, inspect func(context.Context) Inspection) (Output, error) {
-	w := waiter{Series: s, event: s.failure, inspect: inspect}
+	w := waiter{series: s, effects: effects{handle: &s.handle, event: s.failure, inspect: inspect}}
 	w.giveUp = time.Now().Add(s.policy().MaxWait - s.Tally().Waited)
 	if deadline := s.Tally().Deadline; !deadline.IsZero() && deadline.Before(w.giveUp) {
 		w.giveUp = deadline
@@ -142,18 +141,19 @@ func (s *Series) Await(ctx context.Context, inspect func(context.Context) Inspec
 		defer s.Gate.waiting.addUnstored(-1)
 	}
 	out, err := w.run(ctx)
-	switch {
-	case out.Do == Start:
-		if s.began, s.isJudged = time.Now(), false; s.ticket != nil {
-			s.Gate.Watch(s.ticket, s.began)
-		}
-		if s.record.IsStored() {
-			s.claim, s.hasFate = s.keepClaim(ctx), false
-			s.keepMark(ctx, s.record.PublicID)
-		}
-	case s.ticket != nil:
-		s.Gate.Return(s.ticket)
-		s.ticket = nil
+	if out.Do != Start {
+		s.returnTicket()
+		return out, err
+	}
+	s.began = time.Now()
+	s.isJudged = false
+	if s.ticket != nil {
+		s.Gate.Watch(s.ticket, s.began)
+	}
+	if s.record.IsStored() {
+		s.claim = s.keepClaim(ctx)
+		s.hasFate = false
+		s.keepMark(ctx, s.record.PublicID)
 	}
 	return out, err
 }
@@ -221,8 +221,6 @@ type Inspection struct {
 	// RetryAfter is the wait that the agent asks for, if it has not shown the task.
 	RetryAfter time.Duration
 }
-
-func (f *Failure) learn(found Inspection) { f.Work, f.IsContinued = found.Work, found.IsContinued }
 
 // UnknownOutcome is the verdict on a new run whose answer was lost.
 var UnknownOutcome = classify.Verdict{Class: classify.Internal, Source: classify.SourceProxy, Rule: "run-lost", Outcome: classify.Unknown}

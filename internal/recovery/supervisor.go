@@ -96,6 +96,8 @@ type handle struct {
 	record task.Record
 	// token is empty until the call has an event to report.
 	token string
+	// ticket is the gate's for the latest run. A first run has none.
+	ticket *Ticket
 	// roll is the jitter of the latest failure's wait.
 	roll float64
 	// sent is the task's saved send, if a failure has been read that did not need it.
@@ -103,6 +105,9 @@ type handle struct {
 	// early has the runs of a send whose caller has no task id yet. It is nil in other calls, and until one has failed.
 	early *earlyRetries
 }
+
+// waitsForGate is false where a retry that the budget cannot pay for at once is not made.
+func (h *handle) waitsForGate() bool { return h.Ledger != nil && !h.isPlain }
 
 // policy follows a reload that has lowered the attempts, or taken recover away.
 func (h *handle) policy() retry.Policy {

@@ -10,8 +10,6 @@ import (
 )
 
 const (
-	// yieldPause is how long a stream's replica has to record its wait, once another has read the failure.
-	yieldPause = time.Second
 	// asideWait is longer than a healthy store takes for a write.
 	asideWait = 200 * time.Millisecond
 	// startWait is how long a stop waits for a new run to name its task.
@@ -164,13 +162,14 @@ func (t *Task) Failed(ctx context.Context, where Location, failure Failure, agen
 		return lastResort(&failure, t.record, t.lookupErr)
 	}
 	failure.Work, t.roll = retry.UnknownWork, t.jitter()
-	p := reader{Task: t, agent: agent, event: Event{Kind: RunFailed, Run: t.record.Run, Where: where, Failure: failure, StreamIsOpen: t.hasOpenStream()}}
+	event := Event{Kind: RunFailed, Run: t.record.Run, Where: where, Failure: failure, StreamIsOpen: t.hasOpenStream()}
+	r := reader{agent: agent, effects: effects{handle: &t.handle, event: event, inspect: agent.Inspect}}
 	before := t.record
 	if failure.IsPermanent() && before.Attempts == 0 && before.Ending == "" {
-		t.recordAside(ctx, p.event)
+		t.recordAside(ctx, event)
 		return ShowFailure, nil
 	}
-	show, err := p.advance(ctx)
+	show, err := r.advance(ctx)
 	if err != nil {
 		return lastResort(&failure, before, err)
 	}
