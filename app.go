@@ -52,7 +52,8 @@ func (a *App) Provision(caddy.Context) error {
 	if err != nil {
 		return fmt.Errorf("store: %w", err)
 	}
-	a.database, a.leases = value.(*database), new(leases)
+	a.database = value.(*database)
+	a.leases = new(leases)
 	lease(a.leases, key)
 	return nil
 }

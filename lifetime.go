@@ -63,7 +63,8 @@ func (l *leases) release() (err error) {
 func (l *leases) sharedState(ctx context.Context, agent string) *directive.SharedState {
 	taken := takenKey{positionKey: positionKey{agent: agent}}
 	if server, ok := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server); ok {
-		taken.server, taken.listen = server, strings.Join(server.Listen, " ")
+		taken.server = server
+		taken.listen = strings.Join(server.Listen, " ")
 	}
 	for _, isTaken := pool.References(taken); isTaken; _, isTaken = pool.References(taken) {
 		taken.ordinal++
@@ -135,7 +136,8 @@ func (l *leases) group(name string, store task.Store, keep time.Duration) *recov
 	value, _ := pool.LoadOrStore(groupKey(name), &pooledGroup{name: name})
 	lease(l, groupKey(name))
 	group := value.(*pooledGroup)
-	group.store, group.keep = store, keep
+	group.store = store
+	group.keep = keep
 	return &group.Group
 }
 
@@ -148,7 +150,8 @@ func (g *pooledGroup) Destruct() error {
 		g.Close(exitGrace)
 		return nil
 	}
-	if g.Close(0); isServing.Load() { // Otherwise the configuration was only being validated.
+	g.Close(0)
+	if isServing.Load() { // Otherwise the configuration was only being validated.
 		go warnOfLiveRecords(g.store, g.name, g.keep)
 	}
 	return nil

@@ -62,20 +62,25 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	if err != nil {
 		return err
 	}
-	if deps.Store, err = h.store(ctx, global); err != nil {
+	deps.Store, err = h.store(ctx, global)
+	if err != nil {
 		return err
 	}
 	if deps.Store != nil {
 		deps.Sweeper = h.leases.sweeper(h.AgentName())
 	}
 	if deps.Store != nil && h.Recovers() {
-		deps.Route, deps.Group = routeOf(ctx, h), h.leases.group(h.AgentName(), deps.Store, h.KeepTime())
+		deps.Route = routeOf(ctx, h)
+		deps.Group = h.leases.group(h.AgentName(), deps.Store, h.KeepTime())
 	}
-	deps.GlobalStore, deps.Homes, deps.IsBalanced = global, h.leases.homes(h.AgentName()), h.leases.isBalanced(ctx)
+	deps.GlobalStore = global
+	deps.Homes = h.leases.homes(h.AgentName())
+	deps.IsBalanced = h.leases.isBalanced(ctx)
 	if err := watchLifecycle(ctx, h.AgentName(), global); err != nil {
 		return err
 	}
-	if h.directive, err = directive.New(&h.Config, deps); err != nil {
+	h.directive, err = directive.New(&h.Config, deps)
+	if err != nil {
 		return err
 	}
 	if registry := ctx.GetMetricsRegistry(); registry != nil {

@@ -36,7 +36,8 @@ func (SelectionPolicy) CaddyModule() caddy.ModuleInfo {
 
 // Provision implements [caddy.Provisioner].
 func (p *SelectionPolicy) Provision(ctx caddy.Context) error {
-	if p.fallback = (reverseproxy.RandomSelection{}); p.FallbackRaw != nil {
+	p.fallback = (reverseproxy.RandomSelection{})
+	if p.FallbackRaw != nil {
 		module, err := ctx.LoadModule(p, "FallbackRaw")
 		if err != nil {
 			return fmt.Errorf("loading the fallback policy: %w", err)

@@ -37,7 +37,8 @@ func matchersOf(h *Handler, routes caddyhttp.RouteList) (matchers string, found 
 			if subroute, ok := handler.(*caddyhttp.Subroute); ok {
 				matchers, found = matchersOf(h, subroute.Routes)
 			} else if other, ok := handler.(*Handler); ok {
-				matchers, found = "", other == h
+				matchers = ""
+				found = other == h
 			}
 			if found {
 				return describeMatchers(route.MatcherSets) + matchers, true

@@ -19,7 +19,8 @@ var errUnsafeStorage = errors.New("on any storage module but file_system, tasks 
 
 // store returns nil if nothing is to be stored. global may be nil.
 func (h *Handler) store(ctx caddy.Context, global task.Store) (task.Store, error) {
-	option, own := h.StoringOption(), new(config.Recover)
+	option := h.StoringOption()
+	own := new(config.Recover)
 	if option == "" {
 		return nil, nil
 	}

@@ -46,7 +46,8 @@ func directiveOptions(c *config.Config) []option {
 			return setDurations(&c.Deduplicate.Window)(args)
 		}},
 		{syntax: "redact [all]", set: func(args []string) error {
-			if c.Redact = (&config.Redact{All: len(args) > 0}); c.Redact.All && args[0] != "all" {
+			c.Redact = (&config.Redact{All: len(args) > 0})
+			if c.Redact.All && args[0] != "all" {
 				return badValue(args[0], "`all`, or nothing")
 			}
 			return nil
@@ -96,7 +97,8 @@ func cardOptions(c *config.Card) []option {
 	var line config.Config // holds only the current line, for validation
 	return []option{
 		{syntax: "path <path...>", repeatable: true, set: func(args []string) error {
-			c.Paths, line.Card = append(c.Paths, args...), &config.Card{Paths: args}
+			c.Paths = append(c.Paths, args...)
+			line.Card = &config.Card{Paths: args}
 			return nil
 		}, check: line.Check},
 		{syntax: "public_url <url>", set: setString(&c.PublicURL)},

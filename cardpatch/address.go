@@ -62,7 +62,8 @@ func (p *Patcher) addresses(card Card, request cardRequest) (urls, warnings []st
 		case address != nil || !route.hasHost(in.URL):
 			strays = append(strays, in.URL)
 		}
-		if growth += len(published) - len(in.URL); growth > maxGrowth {
+		growth += len(published) - len(in.URL)
+		if growth > maxGrowth {
 			return nil, []string{warnGrowth}, false
 		}
 		urls = append(urls, published)
@@ -173,19 +174,23 @@ func (p *Patcher) route(request cardRequest) route {
 // prefixes compares the path that a card was asked for with the one that the
 // agent saw, and returns what the proxy took from the front and what it put there.
 func prefixes(public, upstream string) (removed, added string) {
-	public, upstream = path.Clean("/"+public), path.Clean("/"+upstream)
-	publicDir, upstreamDir := standardDirectory(public), standardDirectory(upstream)
+	public = path.Clean("/" + public)
+	upstream = path.Clean("/" + upstream)
+	publicDir := standardDirectory(public)
+	upstreamDir := standardDirectory(upstream)
 	if publicDir != public && upstreamDir == upstream {
 		return publicDir, "" // The card is kept at some other path, which says nothing of the rest.
 	}
 	if publicDir == public && upstreamDir != upstream {
 		publicDir = path.Dir(public) // The caller used another name for the well-known file.
 	}
-	removed, added = strings.TrimSuffix(publicDir, "/"), strings.TrimSuffix(upstreamDir, "/")
+	removed = strings.TrimSuffix(publicDir, "/")
+	added = strings.TrimSuffix(upstreamDir, "/")
 	shared := upstreamDir != upstream
 	for removed != "" && added != "" && path.Base(removed) == path.Base(added) {
 		// path.Dir would clean the whole path again for each segment.
-		removed, added = removed[:strings.LastIndexByte(removed, '/')], added[:strings.LastIndexByte(added, '/')]
+		removed = removed[:strings.LastIndexByte(removed, '/')]
+		added = added[:strings.LastIndexByte(added, '/')]
 		shared = true
 	}
 	if !shared && added != "" {

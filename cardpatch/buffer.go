@@ -53,8 +53,10 @@ func (b *buffer) begin(status int) {
 		return
 	}
 	if status >= http.StatusOK {
-		b.status, b.state = status, passing
-		if *b.call = b.current(); !b.dryRun && b.call.Operation.ReturnsCard() {
+		b.status = status
+		b.state = passing
+		*b.call = b.current()
+		if !b.dryRun && b.call.Operation.ReturnsCard() {
 			b.call.EchoActivation(b.Header())
 		}
 	}
@@ -74,7 +76,8 @@ func (b *buffer) begin(status int) {
 func (b *buffer) Write(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.begin(http.StatusOK); b.state == keeping {
+	b.begin(http.StatusOK)
+	if b.state == keeping {
 		switch size := len(b.body) + len(p); {
 		case size > b.limits.Max:
 			b.giveUp(frame.ErrTooLarge)
@@ -95,7 +98,9 @@ func (b *buffer) giveUp(problem error) {
 		b.w.WriteHeader(b.status)
 		_, _ = b.w.Write(b.body) // The next write fails in the same way.
 	}
-	b.state, b.problem, b.body = passing, problem, nil
+	b.state = passing
+	b.problem = problem
+	b.body = nil
 	b.limits.Memory.Release()
 }
 
@@ -103,7 +108,8 @@ func (b *buffer) giveUp(problem error) {
 func (b *buffer) FlushError() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.begin(http.StatusOK); b.state == closed || b.state == keeping && !b.dryRun {
+	b.begin(http.StatusOK)
+	if b.state == closed || b.state == keeping && !b.dryRun {
 		return nil
 	}
 	return http.NewResponseController(b.w).Flush()
@@ -113,7 +119,8 @@ func (b *buffer) FlushError() error {
 func (b *buffer) take() (body []byte, ok bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	ok, b.state = b.state == keeping, closed
+	ok = b.state == keeping
+	b.state = closed
 	return b.body, ok
 }
 

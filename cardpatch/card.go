@@ -34,7 +34,8 @@ type Card struct {
 
 // add appends an interface, and reports whether there was room.
 func (c *Card) add(in Interface) bool {
-	if c.tooManyInterfaces = len(c.Interfaces) == maxInterfaces; !c.tooManyInterfaces {
+	c.tooManyInterfaces = len(c.Interfaces) == maxInterfaces
+	if !c.tooManyInterfaces {
 		c.Interfaces = append(c.Interfaces, in)
 	}
 	return !c.tooManyInterfaces
@@ -69,7 +70,8 @@ func ParseCard(raw []byte) (card Card, ok bool) {
 	root := jsonscan.Parse(text, 0)
 	var places []jsonscan.Value
 	add := func(url jsonscan.Value, in Interface) {
-		if in.URL = url.Str; url.IsString() && card.add(in) {
+		in.URL = url.Str
+		if url.IsString() && card.add(in) {
 			places = append(places, url)
 		}
 	}
@@ -144,7 +146,9 @@ func withoutSignatures(card string) string {
 	root := jsonscan.Parse(card, 0)
 	var out strings.Builder
 	out.Grow(len(card))
-	done, isFirst, keptAny := root.Replace("").From+1, true, false
+	done := root.Replace("").From + 1
+	isFirst := true
+	keptAny := false
 	out.WriteString(card[:done])
 	for name, value := range root.Members {
 		end := value.Replace("").To
@@ -155,7 +159,8 @@ func withoutSignatures(card string) string {
 			out.WriteString(member)
 			keptAny = true
 		}
-		done, isFirst = end, false
+		done = end
+		isFirst = false
 	}
 	out.WriteString(card[done:])
 	return out.String()

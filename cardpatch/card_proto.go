@@ -19,9 +19,11 @@ const (
 // parseProtoCard reads the card in a gRPC response; ok is false if it is malformed.
 func parseProtoCard(encoded []byte, version a2a.Version) (card Card, ok bool) {
 	message := protoedit.Message(encoded)
-	interfaces, signatures := protowire.Number(3), protowire.Number(13)
+	interfaces := protowire.Number(3)
+	signatures := protowire.Number(13)
 	if version != a2a.V10 {
-		interfaces, signatures = 15, 17
+		interfaces = 15
+		signatures = 17
 		if url := message.Get(cardURL); url != nil {
 			card.add(Interface{URL: string(url), Binding: string(message.Get(cardPreferredTransport)), Version: version})
 		}
@@ -41,7 +43,8 @@ func parseProtoCard(encoded []byte, version a2a.Version) (card Card, ok bool) {
 
 	card.rewrite = func(urls []string, missing []extension) []byte {
 		nextURL := func(protoedit.Message) (url protoedit.Message) {
-			url, urls = append(protoedit.Message{}, urls[0]...), urls[1:]
+			url = append(protoedit.Message{}, urls[0]...)
+			urls = urls[1:]
 			return url
 		}
 		patched := message.Without(signatures)

@@ -118,9 +118,11 @@ func signingForms(card []byte) ([][]byte, error) {
 		return nil, fmt.Errorf("the card has no canonical form: %w", err)
 	}
 	// RFC 8785 writes 1.0 as 1, and Python does not.
-	sorted, numbers := canonical, []string(nil)
+	sorted := canonical
+	numbers := []string(nil)
 	if indexed, spellings := indexNumbers(unsigned); len(spellings) > 0 {
-		if sorted, err = jcs.Transform(indexed); err != nil {
+		sorted, err = jcs.Transform(indexed)
+		if err != nil {
 			return nil, err
 		}
 		numbers = spellings
@@ -132,7 +134,8 @@ func signingForms(card []byte) ([][]byte, error) {
 		}
 	}
 	// A signature over a form without the addresses would vouch for any address.
-	root, source := jsonscan.Parse(string(canonical), 0), string(sorted)
+	root := jsonscan.Parse(string(canonical), 0)
+	source := string(sorted)
 	if root.Key("supportedInterfaces").Exists() {
 		add(formJS.write(source, numbers))
 		add(formJSResolved.write(source, numbers))
@@ -199,7 +202,8 @@ func (w *formWriter) container(s shape, free bool) (kept bool) {
 }
 
 func (w *formWriter) member(s shape, free bool) (kept bool) {
-	from, name := w.rest, gjson.Parse(w.rest)
+	from := w.rest
+	name := gjson.Parse(w.rest)
 	w.copy(len(name.Raw) + len(":"))
 	inner, known := s[name.Str]
 	if !known {
@@ -214,7 +218,8 @@ func (w *formWriter) member(s shape, free bool) (kept bool) {
 func (w *formWriter) copy(n int) {
 	const hex = "0123456789abcdef"
 	raw := w.rest[:n]
-	if w.rest = w.rest[n:]; !w.python {
+	w.rest = w.rest[n:]
+	if !w.python {
 		w.out.WriteString(raw)
 		return
 	}

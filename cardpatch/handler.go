@@ -56,7 +56,8 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request, next caddyhttp.H
 	f.buffer = buffer{w: w, call: call, current: current, dryRun: h.DryRun, limits: frame.Limits{Max: h.MaxBuffer, Memory: h.Memory.Lease(frame.Allowance)}}
 	defer f.buffer.close()
 	if !h.DryRun && call.Operation.ReturnsCard() {
-		if call.Dialect.Prepare(r.Header); f.byGET {
+		call.Dialect.Prepare(r.Header)
+		if f.byGET {
 			httpmsg.Delete(r.Header, conditionalHeaders...)
 		}
 		if r.Method == http.MethodHead {
@@ -112,7 +113,9 @@ func (f *fetch) logWarnings(result patchResult) []byte {
 
 // send patches a whole response, and sends it.
 func (f *fetch) send(original []byte) (problem error) {
-	w, status, header := f.buffer.w, f.buffer.status, f.buffer.w.Header()
+	w := f.buffer.w
+	status := f.buffer.status
+	header := f.buffer.w.Header()
 	plain, problem := f.decode(original, header)
 	var patched []byte
 	if len(plain) > 0 {
@@ -121,9 +124,11 @@ func (f *fetch) send(original []byte) (problem error) {
 	if f.handler.DryRun {
 		return problem
 	}
-	body, trailers := original, httpmsg.TakeTrailers(header)
+	body := original
+	trailers := httpmsg.TakeTrailers(header)
 	if isDecoded := plain != nil && httpmsg.EncodingOf(header) == httpmsg.Gzip; patched != nil || isDecoded && !f.acceptsGzip {
-		if body = plain; patched != nil {
+		body = plain
+		if patched != nil {
 			body = patched
 		}
 		httpmsg.BodyEdited(header)
@@ -134,11 +139,13 @@ func (f *fetch) send(original []byte) (problem error) {
 		header.Set("Content-Length", strconv.Itoa(len(body))) // HEAD needs it stated.
 	}
 	if f.byGET && status == http.StatusOK {
-		if f.reliance.limitCaching(header); patched != nil {
+		f.reliance.limitCaching(header)
+		if patched != nil {
 			setETag(header, patched)
 		}
 		if f.notModified(header) {
-			status, body = http.StatusNotModified, nil
+			status = http.StatusNotModified
+			body = nil
 			header.Del("Content-Length")
 		}
 	}
@@ -166,7 +173,8 @@ func setETag(header http.Header, card []byte) {
 func (f *fetch) notModified(header http.Header) bool {
 	etag := strings.TrimPrefix(header.Get("Etag"), "W/")
 	for candidate := range strings.SplitSeq(strings.Join(f.ifNoneMatch, ","), ",") {
-		if candidate = strings.TrimPrefix(strings.TrimSpace(candidate), "W/"); candidate == "*" || candidate == etag && etag != "" {
+		candidate = strings.TrimPrefix(strings.TrimSpace(candidate), "W/")
+		if candidate == "*" || candidate == etag && etag != "" {
 			return true
 		}
 	}

@@ -22,7 +22,8 @@ func indexNumbers(text []byte) (indexed []byte, spellings []string) {
 			for done = i; done < len(text) && strings.IndexByte("+-.0123456789Ee", text[done]) >= 0; {
 				done++
 			}
-			spellings, i = append(spellings, string(text[i:done])), done-1
+			spellings = append(spellings, string(text[i:done]))
+			i = done - 1
 		}
 	}
 	if spellings == nil {

@@ -33,10 +33,12 @@ func requestsOf(r *http.Request, host string) (forwarded, direct cardRequest) {
 	direct.mayBeHTTPS = !isLoopback(host) && !cameToPort(r, cmp.Or((&url.URL{Host: host}).Port(), "80"))
 	claims := strings.ToLower(r.Header.Get("X-Forwarded-Proto") + r.Header.Get("Forwarded"))
 	forwarded = direct
-	if forwarded.mayBeHTTPS = direct.mayBeHTTPS || strings.Contains(claims, "https"); isFromTrustedProxy(r) {
+	forwarded.mayBeHTTPS = direct.mayBeHTTPS || strings.Contains(claims, "https")
+	if isFromTrustedProxy(r) {
 		applyForwarded(&forwarded, r.Header)
 	}
-	forwarded.HostIsOurs, direct.HostIsOurs = hostIsOurs(r, forwarded.Host), hostIsOurs(r, direct.Host)
+	forwarded.HostIsOurs = hostIsOurs(r, forwarded.Host)
+	direct.HostIsOurs = hostIsOurs(r, direct.Host)
 	return forwarded, direct
 }
 
@@ -52,7 +54,8 @@ func applyForwarded(request *cardRequest, header http.Header) {
 		return strings.TrimSpace(value)
 	}
 	if scheme := strings.ToLower(first("X-Forwarded-Proto")); scheme == "http" || scheme == "https" {
-		request.Scheme, request.mayBeHTTPS = scheme, false
+		request.Scheme = scheme
+		request.mayBeHTTPS = false
 	}
 	if host := first("X-Forwarded-Host"); host != "" {
 		if parsed, err := url.Parse("//" + host); err == nil && parsed.Host == host {

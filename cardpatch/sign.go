@@ -83,7 +83,8 @@ func (s *Signer) sign(card []byte) ([]byte, error) {
 	signatures, known := s.cache[digest]
 	if !known {
 		var err error
-		if signatures, err = s.signatures(card); err != nil {
+		signatures, err = s.signatures(card)
+		if err != nil {
 			return nil, err
 		}
 		if len(s.cache) == maxCached {

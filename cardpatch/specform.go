@@ -91,7 +91,8 @@ func (f field) appendForm(out []byte, value jsonscan.Value) []byte {
 	}
 	out = append(out, value.Raw[0])
 	for entry := value.Cursor(); entry.Next(); {
-		if out = separated(out); value.IsObject() {
+		out = separated(out)
+		if value.IsObject() {
 			out = append(append(out, entry.RawName()...), ':')
 		}
 		out = f.of.appendForm(out, entry.Value())

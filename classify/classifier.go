@@ -14,7 +14,8 @@ type Classifier struct {
 
 // Classify returns the class for the evidence. It is deterministic.
 func (c *Classifier) Classify(e Evidence) Verdict {
-	e.Text, e.Details = clip(e.Text), clip(e.Details)
+	e.Text = clip(e.Text)
+	e.Details = clip(e.Details)
 	verdict := c.choose(&e)
 	if verdict.Class == Transient {
 		verdict.Wait = max(e.waitHint(), e.RetryAfter)
@@ -24,8 +25,10 @@ func (c *Classifier) Classify(e Evidence) Verdict {
 
 // ClassifyCompleted tries the rules for completed tasks on one, whose output is the evidence's Text. ok is false if none matches.
 func (c *Classifier) ClassifyCompleted(e Evidence) (verdict Verdict, ok bool) {
-	e.Text, e.Details = clip(e.Text), clip(e.Details)
-	if verdict, ok = c.byRule(&e, func(rule Rule) bool { return rule.Completed }); verdict.Class == Transient {
+	e.Text = clip(e.Text)
+	e.Details = clip(e.Details)
+	verdict, ok = c.byRule(&e, func(rule Rule) bool { return rule.Completed })
+	if verdict.Class == Transient {
 		verdict.Wait = e.waitHint()
 	}
 	return verdict, ok

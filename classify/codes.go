@@ -103,11 +103,14 @@ func byStatus(e *Evidence) (Verdict, bool) {
 	verdict := Verdict{Source: SourceCode, Rule: "status", Matched: strconv.Itoa(e.Status)}
 	switch status := e.Status; {
 	case status == http.StatusTooManyRequests, status == http.StatusServiceUnavailable:
-		verdict.Class, verdict.Outcome = Transient, NotStarted
+		verdict.Class = Transient
+		verdict.Outcome = NotStarted
 	case status == http.StatusRequestTimeout, status == statusOverloaded:
 		verdict.Class = Transient
 	case e.RetryInfo:
-		verdict.Class, verdict.Rule, verdict.Matched = Transient, "retry-info", "RetryInfo"
+		verdict.Class = Transient
+		verdict.Rule = "retry-info"
+		verdict.Matched = "RetryInfo"
 	case status == http.StatusForbidden:
 		verdict.Class = PolicyRefusal
 	case status == http.StatusPaymentRequired:
@@ -117,7 +120,9 @@ func byStatus(e *Evidence) (Verdict, bool) {
 	case status >= 400:
 		verdict.Class = InvalidRequest
 	case slices.Contains(e.Codes, codeInternalError), slices.Contains(e.Codes, codeInvalidAgentResponse):
-		verdict.Class, verdict.Rule, verdict.Matched = Internal, "protocol-code", strconv.Itoa(e.Codes[0])
+		verdict.Class = Internal
+		verdict.Rule = "protocol-code"
+		verdict.Matched = strconv.Itoa(e.Codes[0])
 	default:
 		return Verdict{}, false
 	}

@@ -25,7 +25,8 @@ func (f Fault) Verdict(effect Effect) Verdict {
 	case f == Unreachable:
 		verdict.Outcome = NotStarted
 	case f == TLSFault:
-		verdict.Class, verdict.Outcome = Internal, NotStarted
+		verdict.Class = Internal
+		verdict.Outcome = NotStarted
 	case f == TimedOut && effect != NoEffect:
 		verdict.Class = BudgetExhausted
 	case f == ConnectionLost && effect == RunsAgain:

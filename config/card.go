@@ -69,7 +69,8 @@ func (c *Card) Patcher() (*cardpatch.Patcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sign: %w", err)
 	}
-	if patcher.Signer, err = cardpatch.NewSigner(key, c.Sign.KeyID); err != nil {
+	patcher.Signer, err = cardpatch.NewSigner(key, c.Sign.KeyID)
+	if err != nil {
 		return nil, fmt.Errorf("sign: %s: %w", c.Sign.KeyFile, err)
 	}
 	return patcher, nil

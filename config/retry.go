@@ -110,15 +110,18 @@ func (r *Retry) Policy() retry.Policy {
 func (r *Retry) ReadPolicy() retry.Policy {
 	policy := r.Policy()
 	if r.Recover != nil {
-		policy.Attempts, policy.MaxWait = min(policy.Attempts, retryDefaults.Attempts), min(policy.MaxWait, retryDefaults.MaxWait)
-		policy.FirstBackoff, policy.MaxBackoff = min(policy.FirstBackoff, retryDefaults.FirstBackoff), min(policy.MaxBackoff, retryDefaults.MaxBackoff)
+		policy.Attempts = min(policy.Attempts, retryDefaults.Attempts)
+		policy.MaxWait = min(policy.MaxWait, retryDefaults.MaxWait)
+		policy.FirstBackoff = min(policy.FirstBackoff, retryDefaults.FirstBackoff)
+		policy.MaxBackoff = min(policy.MaxBackoff, retryDefaults.MaxBackoff)
 	}
 	return policy
 }
 
 // Budget returns `budget_percent` and `budget_floor`, or their defaults.
 func (r *Retry) Budget() (percent float64, floor int) {
-	percent, floor = defaultBudgetPercent, defaultBudgetFloor
+	percent = defaultBudgetPercent
+	floor = defaultBudgetFloor
 	if r.BudgetPercent != nil {
 		percent = *r.BudgetPercent
 	}

@@ -145,7 +145,8 @@ const maxAcceptedInContext = 2
 // A cancel, a spent budget, an exit and a request that was not kept each come in as [Situation.Obstacle],
 // and one that arises during the wait still rules the retry out.
 func (p Policy) Decide(s Situation) Decision {
-	notStarted, unknown := s.Verdict.Outcome == classify.NotStarted, s.Verdict.Outcome == classify.Unknown
+	notStarted := s.Verdict.Outcome == classify.NotStarted
+	unknown := s.Verdict.Outcome == classify.Unknown
 	wait := max(p.backoff(s.Attempt, s.Jitter), s.Verdict.Wait)
 	no := func(why Reason) Decision { return Decision{Reason: why} }
 	yes := func(why Reason) Decision { return Decision{Retry: true, Reason: why, Wait: wait} }

@@ -130,7 +130,8 @@ type AgentMessages struct {
 
 // Add notes a message of the agent's by its id.
 func (m *AgentMessages) Add(id []byte) {
-	if m.count++; m.count == 1 {
+	m.count++
+	if m.count == 1 {
 		m.firstID = string(id)
 	}
 	m.differ = m.differ || m.firstID != string(id)

@@ -77,7 +77,8 @@ func (r *Response) Classify(e classify.Evidence) Failure {
 		text = e.Text + "\n" + e.Details
 	}
 	failure := Failure{Verdict: verdict, Text: text, IsError: e.IsError}
-	if failure.isBare = r.isBare(&e, verdict); e.IsError {
+	failure.isBare = r.isBare(&e, verdict)
+	if e.IsError {
 		failure.NotFound = saysNotFound(&e)
 		failure.Refused = e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden || verdict.Class == classify.PolicyRefusal
 	}

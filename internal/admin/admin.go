@@ -81,10 +81,12 @@ func (a API) supervisors() ([]*recovery.Supervisor, error) {
 }
 
 func (a API) tasks(r *http.Request) (Page, error) {
-	query, limit := r.URL.Query(), defaultLimit
+	query := r.URL.Query()
+	limit := defaultLimit
 	if query.Has("limit") {
 		var err error
-		if limit, err = strconv.Atoi(query.Get("limit")); err != nil || limit < 1 || limit > maxLimit {
+		limit, err = strconv.Atoi(query.Get("limit"))
+		if err != nil || limit < 1 || limit > maxLimit {
 			return Page{}, refuse(http.StatusBadRequest, "limit must be from 1 to 1000")
 		}
 	}
@@ -108,7 +110,8 @@ func (a API) page(ctx context.Context, cursor string, limit int) (page Page, err
 			break
 		}
 		var reports []recovery.Report
-		if reports, after, err = all[i].Recovering(ctx, after, limit-len(page.Tasks)); err != nil {
+		reports, after, err = all[i].Recovering(ctx, after, limit-len(page.Tasks))
+		if err != nil {
 			return page, err
 		}
 		page.Tasks = append(page.Tasks, reports...)
@@ -139,7 +142,8 @@ func (a API) task(r *http.Request) (page Page, err error) {
 }
 
 func (a API) stop(r *http.Request) (Stopped, error) {
-	query, result := r.URL.Query(), Stopped{Stopped: []string{}}
+	query := r.URL.Query()
+	result := Stopped{Stopped: []string{}}
 	id := query.Get("id")
 	if (id != "") == (query.Get("all") == "true") {
 		return result, refuse(http.StatusBadRequest, "give either id or all=true")

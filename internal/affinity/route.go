@@ -49,12 +49,14 @@ func From(ctx context.Context) *Route {
 
 // Select returns nil if the only upstreams that could serve the call are unavailable.
 func (r *Route) Select(pool reverseproxy.UpstreamPool, request *http.Request, w http.ResponseWriter, fallback reverseproxy.Selector) (chosen *reverseproxy.Upstream) {
-	r.IsUsed, r.pool = true, pool
+	r.IsUsed = true
+	r.pool = pool
 	home := find(pool, r.Home, request)
 	if home == nil && !r.NamesTask {
 		home = findOnHost(pool, r.Home, request)
 	}
-	switch r.IsHome = home != nil; {
+	r.IsHome = home != nil
+	switch {
 	case r.IsUnreachable, r.IsHome && !home.Available():
 		return nil
 	case r.IsHome:

@@ -19,7 +19,9 @@ func Check(t testing.TB, inputSize, perByte int, run func()) {
 	runtime.ReadMemStats(&before)
 	run()
 	runtime.ReadMemStats(&after)
-	if got, limit := float64(after.TotalAlloc-before.TotalAlloc), float64(inputSize)*float64(perByte)+allowance; got > limit {
+	got := float64(after.TotalAlloc - before.TotalAlloc)
+	limit := float64(inputSize)*float64(perByte) + allowance
+	if got > limit {
 		t.Errorf("an input of %d bytes allocated %.0f, want at most %.0f", inputSize, got, limit)
 	}
 }

@@ -63,7 +63,8 @@ func (a *Attempt) Run(ctx context.Context, request *Request, sink Sink) {
 	}
 	if traced := a.trips.follow(ctx, hasBody); request.original != nil {
 		a.writer.copy = request.newCopy(traced, &a.writer, a.Own)
-		r, a.trips.replacer = a.writer.copy.request, a.writer.copy.statics
+		r = a.writer.copy.request
+		a.trips.replacer = a.writer.copy.statics
 		if a.EditHeader != nil {
 			a.EditHeader(r.Header)
 		}

@@ -115,7 +115,8 @@ func (rq *Request) newCopy(ctx context.Context, w http.ResponseWriter, own *Own)
 	// PrepareRequest is the only way to bind a replacer to a request. It makes a shallow copy, whose context is not wanted.
 	bound := caddyhttp.PrepareRequest(&o.request, c.replacer, w, o.server)
 	*bound = *bound.WithContext(c)
-	if bound.URL = &c.url; own == nil {
+	bound.URL = &c.url
+	if own == nil {
 		bound.Body = rq.nextBody
 	}
 	if own == nil || own.Header == nil {
@@ -129,10 +130,12 @@ func (rq *Request) newCopy(ctx context.Context, w http.ResponseWriter, own *Own)
 		c.logFields = new(caddyhttp.ExtraLogFields)
 	}
 	c.replacer.Map(c.askOuter)
-	if c.request = bound; rq.detached && !c.isOwn {
+	c.request = bound
+	if rq.detached && !c.isOwn {
 		// Placeholders must not see more of the handlers' changes than they would without us.
 		c.request = bound.WithContext(c)
-		bound.Method, bound.Host = placeholder[string](o.outer, methodPlaceholder), placeholder[string](o.outer, hostPlaceholder)
+		bound.Method = placeholder[string](o.outer, methodPlaceholder)
+		bound.Host = placeholder[string](o.outer, hostPlaceholder)
 	}
 	return c
 }
@@ -160,8 +163,11 @@ func (c *requestCopy) askOuter(key string) (any, bool) {
 
 // saveLive returns a function that undoes [requestCopy.updateLive].
 func (rq *Request) saveLive() (restore func()) {
-	before, target, vars := *rq.live, *rq.live.URL, maps.Clone(rq.liveVars())
-	before.Header, before.URL = maps.Clone(before.Header), &target
+	before := *rq.live
+	target := *rq.live.URL
+	vars := maps.Clone(rq.liveVars())
+	before.Header = maps.Clone(before.Header)
+	before.URL = &target
 	return func() {
 		rq.setLive(&before)
 		clear(rq.liveVars())
@@ -189,8 +195,13 @@ func (c *requestCopy) updateLive() {
 
 func (rq *Request) setLive(r *http.Request) {
 	live := rq.live
-	live.Method, live.Host, live.RequestURI, live.RemoteAddr = r.Method, r.Host, r.RequestURI, r.RemoteAddr
-	live.Body, live.ContentLength, *live.URL = r.Body, r.ContentLength, *r.URL
+	live.Method = r.Method
+	live.Host = r.Host
+	live.RequestURI = r.RequestURI
+	live.RemoteAddr = r.RemoteAddr
+	live.Body = r.Body
+	live.ContentLength = r.ContentLength
+	*live.URL = *r.URL
 	if !maps.EqualFunc(live.Header, r.Header, slices.Equal) {
 		httpmsg.Replace(live.Header, r.Header.Clone())
 	}

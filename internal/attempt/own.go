@@ -31,15 +31,22 @@ type Own struct {
 var aboutTheCall = []string{"Expect", "Idempotency-Key", "Incremental", "Last-Event-Id", "If-None-Match", "If-Modified-Since", "Range"}
 
 func (own *Own) apply(r *http.Request) {
-	r.Method, r.URL, r.RequestURI = own.Method, new(own.URL), own.URL.RequestURI()
-	r.Body, r.ContentLength, r.TransferEncoding, r.Trailer = http.NoBody, int64(len(own.Body)), nil, nil
+	r.Method = own.Method
+	r.URL = new(own.URL)
+	r.RequestURI = own.URL.RequestURI()
+	r.Body = http.NoBody
+	r.ContentLength = int64(len(own.Body))
+	r.TransferEncoding = nil
+	r.Trailer = nil
 	if own.Header != nil {
-		r.Host, r.Header = own.Host, own.Header.Clone()
+		r.Host = own.Host
+		r.Header = own.Header.Clone()
 		httpmsg.BodyEdited(r.Header)
 		delete(r.Header, "Last-Event-Id") // It is an event of another run.
 	} else {
 		httpmsg.BodyReplaced(r.Header)
-		if httpmsg.Delete(r.Header, aboutTheCall...); r.Header["Accept"] != nil {
+		httpmsg.Delete(r.Header, aboutTheCall...)
+		if r.Header["Accept"] != nil {
 			r.Header.Set("Accept", "application/json, application/a2a+json")
 		}
 		if len(own.Body) == 0 {
@@ -50,7 +57,8 @@ func (own *Own) apply(r *http.Request) {
 	if len(own.Body) > 0 {
 		r.Header.Set("Content-Length", strconv.Itoa(len(own.Body)))
 		// Unlike a bytes.Reader, this lets go of the bytes once they are read.
-		r.Body, own.Body = io.NopCloser(&net.Buffers{own.Body}), nil
+		r.Body = io.NopCloser(&net.Buffers{own.Body})
+		own.Body = nil
 	}
 }
 
@@ -71,11 +79,13 @@ func (rq *Request) URL() url.URL { return rq.original.url }
 // Address returns what tells the agent of an isolated request from others, besides its URL: the host name, and what
 // earlier handlers took from the start of the path. It has no port, in which replicas may differ.
 func (rq *Request) Address() string {
-	o, mount := rq.original, ""
+	o := rq.original
+	mount := ""
 	if first, ok := o.request.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request); ok {
 		mount = first.URL.Path
 		for path := o.url.Path; mount != "" && path != "" && mount[len(mount)-1] == path[len(path)-1]; {
-			mount, path = mount[:len(mount)-1], path[:len(path)-1]
+			mount = mount[:len(mount)-1]
+			path = path[:len(path)-1]
 		}
 	}
 	return strings.ToLower((&url.URL{Host: o.request.Host}).Hostname()) + mount

@@ -62,9 +62,14 @@ type Replay struct {
 
 // Open starts on r's body. tap may be nil.
 func (b *Replay) Open(r *http.Request, tap Tap, pool *memory.Pool) {
-	b.source, b.length, b.tap, b.lease, b.chunks = r.Body, r.ContentLength, tap, pool.Lease(replayAllowance), b.firstChunk[:0]
+	b.source = r.Body
+	b.length = r.ContentLength
+	b.tap = tap
+	b.lease = pool.Lease(replayAllowance)
+	b.chunks = b.firstChunk[:0]
 	if r.ContentLength == 0 || r.Body == nil {
-		b.keeping, b.err = a2a.Whole, io.EOF
+		b.keeping = a2a.Whole
+		b.err = io.EOF
 	}
 }
 
@@ -72,7 +77,8 @@ func (b *Replay) Open(r *http.Request, tap Tap, pool *memory.Pool) {
 func (b *Replay) ReadAhead(limit int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.limit, b.keeping = limit, a2a.SoFar
+	b.limit = limit
+	b.keeping = a2a.SoFar
 	for b.keeping == a2a.SoFar && b.makeRoom() {
 		// A small body nearly always comes with its headers, and is not worth a goroutine.
 		if b.length > 0 && b.length <= smallBody && b.deadline.IsZero() && (b.received == 0 || b.received == b.length) {
@@ -145,7 +151,8 @@ func (b *Replay) Unfinished() bool {
 func (b *Replay) Release() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.released = true; b.keeping == a2a.SoFar {
+	b.released = true
+	if b.keeping == a2a.SoFar {
 		b.keeping = a2a.NotKept
 	}
 	b.dropSent()
@@ -180,7 +187,8 @@ func (b *Replay) awaitRead(timeout <-chan time.Time) bool {
 			b.addChunk(smallBody)
 			b.lease.Charge(b.held)
 		}
-		room, done := b.room(), make(chan struct{})
+		room := b.room()
+		done := make(chan struct{})
 		b.reading = done
 		go func() {
 			defer close(done)
@@ -207,7 +215,8 @@ func (b *Replay) readSource(p []byte) (n int, keep bool, err error) {
 	if b.tap == nil {
 		return n, true, err
 	}
-	if keep = b.tap.Scan(p[:n]); !b.tap.Refuses() {
+	keep = b.tap.Scan(p[:n])
+	if !b.tap.Refuses() {
 		return n, keep, err
 	}
 	for err == nil { // The caller's error needs the request's id, which may come last.
@@ -219,7 +228,9 @@ func (b *Replay) readSource(p []byte) (n int, keep bool, err error) {
 
 func (b *Replay) noteRead(n int, keep bool, err error) {
 	last := &b.chunks[len(b.chunks)-1]
-	*last, b.received, b.err = (*last)[:len(*last)+n], b.received+int64(n), err
+	*last = (*last)[:len(*last)+n]
+	b.received = b.received + int64(n)
+	b.err = err
 	switch {
 	case b.keeping != a2a.SoFar:
 	case b.received > int64(b.limit):
@@ -260,7 +271,8 @@ func (b *Replay) makeRoom() bool {
 }
 
 func (b *Replay) addChunk(size int) {
-	b.chunks, b.held = append(b.chunks, make([]byte, 0, size)), b.held+size
+	b.chunks = append(b.chunks, make([]byte, 0, size))
+	b.held = b.held + size
 }
 
 func (b *Replay) dropSent() {
@@ -272,7 +284,8 @@ func (b *Replay) dropSent() {
 func (b *Replay) dropBefore(end int) {
 	for ; b.dropped < end; b.dropped++ {
 		b.held -= cap(b.chunks[b.dropped])
-		b.chunks[b.dropped], b.firstChunk[0] = nil, nil // The slice may have outgrown the array.
+		b.chunks[b.dropped] = nil
+		b.firstChunk[0] = nil // The slice may have outgrown the array.
 	}
 	b.lease.Resize(b.held)
 }

@@ -59,7 +59,8 @@ func (r *replayReader) readKept(p []byte) (n int, direct bool, err error) {
 		if r.chunk < b.dropped {
 			return 0, false, http.ErrBodyReadAfterClose
 		}
-		switch n = r.copyChunks(p); {
+		n = r.copyChunks(p)
+		switch {
 		case n > 0 || len(p) == 0:
 			return n, false, nil
 		case b.err != nil:
@@ -87,7 +88,9 @@ func (r *replayReader) copyChunks(p []byte) (n int) {
 	for ; r.chunk < len(b.chunks); r.chunk, r.offset = r.chunk+1, 0 {
 		chunk := b.chunks[r.chunk]
 		copied := copy(p[n:], chunk[r.offset:])
-		if n, r.offset = n+copied, r.offset+copied; r.offset < cap(chunk) && (b.err == nil || r.offset < len(chunk)) {
+		n = n + copied
+		r.offset = r.offset + copied
+		if r.offset < cap(chunk) && (b.err == nil || r.offset < len(chunk)) {
 			break // There is more in this chunk, or will be.
 		}
 	}

@@ -35,7 +35,10 @@ type Request struct {
 
 // Init must come before any other use.
 func (rq *Request) Init(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) {
-	rq.w, rq.live, rq.Next, rq.length = w, r, next, r.ContentLength
+	rq.w = w
+	rq.live = r
+	rq.Next = next
+	rq.length = r.ContentLength
 	rq.replacer, _ = r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
 	rq.detached = rq.replacer != nil && isDetached(r, rq.replacer)
 }
@@ -45,7 +48,8 @@ func (rq *Request) Length() int64 { return rq.length }
 
 // Rewind starts the body afresh for the next attempt.
 func (rq *Request) Rewind() {
-	if rq.nextBody = rq.Body.Reader(); !rq.Isolated() {
+	rq.nextBody = rq.Body.Reader()
+	if !rq.Isolated() {
 		rq.live.Body = rq.nextBody
 	}
 }

@@ -75,7 +75,8 @@ func (rq *Request) Sender() ([]byte, error) {
 	o := rq.original
 	s := sender{Proto: o.request.Proto, RemoteAddr: o.request.RemoteAddr, Vars: map[string]value{}}
 	if first, ok := o.request.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request); ok {
-		s.OriginalMethod, s.OriginalURI = first.Method, first.URL.RequestURI()
+		s.OriginalMethod = first.Method
+		s.OriginalURI = first.URL.RequestURI()
 	}
 	if state := o.request.TLS; state != nil {
 		s.TLS = &senderTLS{Version: state.Version, CipherSuite: state.CipherSuite, Protocol: state.NegotiatedProtocol, ServerName: state.ServerName}
@@ -146,13 +147,15 @@ func (rq *Request) Restore(own Own, encodedSender []byte) (*Restored, error) {
 		return nil, errors.New("a saved sender's URL or certificate is malformed") // The cause may quote them.
 	}
 
-	o, restored := rq.original, new(Restored)
+	o := rq.original
+	restored := new(Restored)
 	var ctx context.Context
 	ctx, restored.cancel = context.WithCancel(context.Background())
 	for _, key := range []any{http.ServerContextKey, http.LocalAddrContextKey} {
 		ctx = context.WithValue(ctx, key, o.request.Context().Value(key))
 	}
-	w, replacer := nowhere{}, caddy.NewReplacer()
+	w := nowhere{}
+	replacer := caddy.NewReplacer()
 	statics := replacer.WithoutFile()
 	r = caddyhttp.PrepareRequest(r.WithContext(ctx), replacer, w, o.server)
 	ctx = context.WithValue(r.Context(), caddyhttp.OriginalRequestCtxKey, http.Request{
@@ -190,7 +193,8 @@ func (r *Restored) Context() context.Context { return r.ctx }
 func (r *Restored) Run(ctx context.Context, a *Attempt, sink Sink) error {
 	a.isRestored = true
 	r.attempt.Store(a)
-	if a.Run(ctx, &r.Request, sink); r.refused.Load() {
+	a.Run(ctx, &r.Request, sink)
+	if r.refused.Load() {
 		return ErrUnknownPlaceholder
 	}
 	return nil

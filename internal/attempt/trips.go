@@ -74,7 +74,8 @@ func (t *trips) follow(ctx context.Context, callHasBody bool) context.Context {
 
 // readReplacer makes t read the request's own replacer, which outer handlers may have used already.
 func (t *trips) readReplacer(replacer *caddy.Replacer) {
-	t.replacer, t.latencyBefore = replacer, placeholder[time.Duration](replacer, latencyPlaceholder)
+	t.replacer = replacer
+	t.latencyBefore = placeholder[time.Duration](replacer, latencyPlaceholder)
 }
 
 func (t *trips) begin(string) {
@@ -91,7 +92,8 @@ func (t *trips) begin(string) {
 func (t *trips) connect(info httptrace.GotConnInfo) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.latest.stage, t.latest.stale = max(t.latest.stage, connected), staleConn(info)
+	t.latest.stage = max(t.latest.stage, connected)
+	t.latest.stale = staleConn(info)
 }
 
 func (t *trips) reach(s stage) {
@@ -112,7 +114,8 @@ func (t *trips) noteField(name string, values []string) {
 		t.latest = trip{stage: dialing, discarded: true}
 	}
 	if !t.latest.discarded {
-		t.latest.hasBody, t.latest.wrote = t.latest.hasBody || framesBody, true
+		t.latest.hasBody = t.latest.hasBody || framesBody
+		t.latest.wrote = true
 	}
 }
 

@@ -33,7 +33,8 @@ func (w *writer) close() {
 }
 
 func (w *writer) enter(state writerState) {
-	if w.state = state; w.copy != nil {
+	w.state = state
+	if w.copy != nil {
 		w.copy.publish()
 	}
 }

@@ -36,7 +36,8 @@ func (o *adminOptions) findAddress() (string, error) {
 	var loaded []byte
 	if o.address == "" && o.configFile != "" {
 		var err error
-		if loaded, _, _, err = caddycmd.LoadConfig(o.configFile, o.adapter); err != nil {
+		loaded, _, _, err = caddycmd.LoadConfig(o.configFile, o.adapter)
+		if err != nil {
 			return "", err
 		}
 		// Caddy would fall back on the default address, which may be another Caddy's.

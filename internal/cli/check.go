@@ -76,7 +76,8 @@ func (c *checkup) run(ctx context.Context) error {
 // distinct drops repeats: a 0.3 card names its main interface twice, once with the binding left out.
 func distinct(interfaces []cardpatch.Interface) (unique []cardpatch.Interface) {
 	for _, in := range interfaces {
-		if in.Binding = cmp.Or(in.Binding, "JSONRPC"); !slices.Contains(unique, in) {
+		in.Binding = cmp.Or(in.Binding, "JSONRPC")
+		if !slices.Contains(unique, in) {
 			unique = append(unique, in)
 		}
 	}
@@ -114,7 +115,8 @@ func nameOf(in cardpatch.Interface, address string) string {
 	if in.Version == a2a.V10 {
 		name += " 1.0"
 	}
-	if name += " at " + cmp.Or(address, "an empty URL"); in.Tenant != "" {
+	name += " at " + cmp.Or(address, "an empty URL")
+	if in.Tenant != "" {
 		name += ", tenant " + in.Tenant + ","
 	}
 	return printable(name)
@@ -132,7 +134,8 @@ func (c *checkup) checkInterface(in cardpatch.Interface, p probe, declared bool)
 		fix := fmt.Sprintf("in a2a_failure's `card { }` add `public_url %s` and remove any `keep_urls`; "+
 			"if that is done, add `map_url <the start of this address> <what it should be>`", base)
 		if strings.Contains(in.URL, "://") {
-			finding, fix = " does not lead through "+base, "if callers use that address, check it instead; if not, "+fix
+			finding = " does not lead through " + base
+			fix = "if callers use that address, check it instead; if not, " + fix
 		}
 		if !declared {
 			fix = "have the card patched first, as above, which may be enough; then, " + fix
@@ -147,7 +150,8 @@ func (c *checkup) checkInterface(in cardpatch.Interface, p probe, declared bool)
 func (c *checkup) checkErrors(probes []probe) {
 	tried := false
 	for _, p := range probes {
-		switch tried = tried || p.finding != ""; {
+		tried = tried || p.finding != ""
+		switch {
 		case p.fix != "":
 			c.fail(p.finding, p.fix)
 		case p.finding != "":

@@ -31,7 +31,8 @@ func loadDirective(file, name string) (config.Config, error) {
 	var candidates []config.Config
 	var names []string
 	for _, directive := range directives {
-		if names = append(names, directive.AgentName()); name == "" || name == directive.AgentName() {
+		names = append(names, directive.AgentName())
+		if name == "" || name == directive.AgentName() {
 			candidates = append(candidates, directive)
 		}
 	}

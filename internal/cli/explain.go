@@ -131,7 +131,8 @@ type reading struct {
 func (r *reading) note(event *a2a.Event) {
 	for _, failure := range event.Failures {
 		if !r.failed {
-			r.failed, r.foreign = true, failure.Foreign
+			r.failed = true
+			r.foreign = failure.Foreign
 		}
 		if !r.foreign || r.takesForeign {
 			r.found(failure)
@@ -169,11 +170,13 @@ func findFailures(x a2a.Response, input pasted, found func(a2a.Failure)) (proble
 		call.Bound = true // The call is not known, so it may have named a task.
 		x.Call = &call
 		r := reading{found: found}
-		if r.read(x, format, input); r.isA2A && !r.foreign {
+		r.read(x, format, input)
+		if r.isA2A && !r.foreign {
 			return r.problem
 		}
 		if call.Operation.Sends() {
-			send, asSend = &call, r
+			send = &call
+			asSend = r
 		}
 	}
 	switch {

@@ -97,7 +97,8 @@ func storagesOf(name string, document gjson.Result, directives []config.Config) 
 			modules = append(modules, cmp.Or(string(d.Retry.Recover.Storage), global))
 		}
 	}
-	if slices.Sort(modules); len(modules) == 0 {
+	slices.Sort(modules)
+	if len(modules) == 0 {
 		return []string{global}
 	}
 	return slices.Compact(modules)
@@ -130,7 +131,8 @@ func openStore(ctx caddy.Context, document gjson.Result, directive config.Config
 	if module == "" && app.Store != nil {
 		return postgres.Open(app.Store.URL)
 	}
-	if module = cmp.Or(module, document.Get("storage").Raw); module != "" && gjson.Get(module, "module").Str != "file_system" {
+	module = cmp.Or(module, document.Get("storage").Raw)
+	if module != "" && gjson.Get(module, "module").Str != "file_system" {
 		return nil, errors.New("it names no store to copy into; add the global option `a2a_failure { store postgres <url> }`, or `storage file_system <path>` in recover")
 	}
 	storage, err := openStorage(ctx, module)

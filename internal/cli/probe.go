@@ -31,13 +31,15 @@ type probe struct {
 // probeAll returns a probe for each interface. Of those that lead elsewhere only the first is
 // asked, on the site: that shows whether errors would be classified once the card is right.
 func (s *site) probeAll(ctx context.Context, interfaces []cardpatch.Interface) []probe {
-	probes, askedAny := make([]probe, len(interfaces)), false
+	probes := make([]probe, len(interfaces))
+	askedAny := false
 	for i, in := range interfaces {
 		switch _, isHTTP := in.HTTPBinding(); {
 		case !isHTTP:
 			continue
 		case s.serves(in):
-			if probes[i] = s.ask(ctx, in, in.URL); !probes[i].reachedAgent {
+			probes[i] = s.ask(ctx, in, in.URL)
+			if !probes[i].reachedAgent {
 				// The address may only lack the mount.
 				if rebased := s.askUnderMounts(ctx, in); rebased.reachedAgent {
 					probes[i] = rebased
@@ -57,7 +59,9 @@ func (s *site) probeAll(ctx context.Context, interfaces []cardpatch.Interface) [
 func (s *site) askUnderMounts(ctx context.Context, in cardpatch.Interface) (first probe) {
 	for _, mount := range s.mounts(pathOf(in.URL)) {
 		p := s.ask(ctx, in, s.origin()+mount+pathOf(in.URL))
-		if p.isRebased, p.mount = true, mount; p.reachedAgent {
+		p.isRebased = true
+		p.mount = mount
+		if p.reachedAgent {
 			return p
 		}
 		first = cmp.Or(first, p)
@@ -73,8 +77,10 @@ func (s *site) mounts(agentPath string) []string {
 	for mount := directory; mount != ""; {
 		mount, _ = path.Split(mount)
 		mount = strings.TrimSuffix(mount, "/")
-		if mounts = append(mounts, mount); strings.HasPrefix(agentPath+"/", directory[len(mount):]+"/") {
-			mounts[0], mounts[len(mounts)-1] = mount, mounts[0]
+		mounts = append(mounts, mount)
+		if strings.HasPrefix(agentPath+"/", directory[len(mount):]+"/") {
+			mounts[len(mounts)-1] = mounts[0]
+			mounts[0] = mount
 		}
 	}
 	return mounts
@@ -111,13 +117,17 @@ func (s *site) ask(ctx context.Context, in cardpatch.Interface, address string) 
 	}
 	switch {
 	case answer.status == http.StatusUnauthorized || answer.status == http.StatusForbidden:
-		p.finding, p.fix = fmt.Sprintf("was refused with HTTP %d", answer.status), `pass credentials with --header "Authorization: …"`
+		p.finding = fmt.Sprintf("was refused with HTTP %d", answer.status)
+		p.fix = `pass credentials with --header "Authorization: …"`
 	case !p.reachedAgent:
-		p.finding, p.fix = fmt.Sprintf("got HTTP %d and no A2A error", answer.status), "see that the agent is up, and that Caddy routes this path to it"
+		p.finding = fmt.Sprintf("got HTTP %d and no A2A error", answer.status)
+		p.fix = "see that the agent is up, and that Caddy routes this path to it"
 	case class == "":
-		p.finding, p.fix = "came back without a class", fixDirective
+		p.finding = "came back without a class"
+		p.fix = fixDirective
 	case class == string(classify.Transient):
-		p.finding, p.fix = "came back as transient: "+printable(failure.Text), "see that the agent is up, and that reverse_proxy has its address"
+		p.finding = "came back as transient: " + printable(failure.Text)
+		p.fix = "see that the agent is up, and that reverse_proxy has its address"
 	default:
 		p.finding = "came back as " + class
 	}

@@ -43,9 +43,11 @@ func newSite(address string, headers []string) (*site, error) {
 	}
 	s := &site{base: &url.URL{Scheme: base.Scheme, Host: base.Host, Path: strings.TrimSuffix(base.Path, "/")}, header: http.Header{}}
 	if directory := cardpatch.Directory(base.Path); directory != base.Path {
-		s.base.Path, s.cardURLs = directory, []string{address}
+		s.base.Path = directory
+		s.cardURLs = []string{address}
 	} else if path.Ext(base.Path) == ".json" {
-		s.base.Path, s.cardURLs = strings.TrimSuffix(path.Dir(base.Path), "/"), []string{address}
+		s.base.Path = strings.TrimSuffix(path.Dir(base.Path), "/")
+		s.cardURLs = []string{address}
 	} else {
 		for _, ending := range cardpatch.WellKnownPaths() {
 			s.cardURLs = append(s.cardURLs, s.base.String()+ending)
@@ -77,7 +79,8 @@ func (s *site) fetchCard(ctx context.Context) (cardpatch.Card, error) {
 		}
 		switch card, isCard := cardpatch.ParseCard(answer.body); {
 		case isCard && answer.status == http.StatusOK:
-			if s.cardPath = request.URL.EscapedPath(); request.URL.Path == s.base.Path {
+			s.cardPath = request.URL.EscapedPath()
+			if request.URL.Path == s.base.Path {
 				s.base.Path = strings.TrimSuffix(path.Dir(s.base.Path), "/")
 			}
 			return card, nil
@@ -112,7 +115,8 @@ func (s *site) mastraCards(ctx context.Context) (cards []string) {
 	}
 	asked := 0
 	for id := range jsonscan.Parse(string(list), 0).Members {
-		if asked++; asked > maxListedCards {
+		asked++
+		if asked > maxListedCards {
 			break
 		}
 		address := api + "/.well-known/" + url.PathEscape(id) + "/agent-card.json"

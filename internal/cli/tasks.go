@@ -30,9 +30,13 @@ ID is the task id that the caller has, or one from the list.`,
 		Args:         cobra.MaximumNArgs(1),
 		SilenceUsage: true,
 		RunE: func(command *cobra.Command, args []string) error {
-			path, query, show := admin.TasksPath, url.Values{"after": {after}, "limit": {strconv.Itoa(limit)}}, printList
+			path := admin.TasksPath
+			query := url.Values{"after": {after}, "limit": {strconv.Itoa(limit)}}
+			show := printList
 			if len(args) > 0 {
-				path, query, show = admin.TaskPath, url.Values{"id": args}, printStories
+				path = admin.TaskPath
+				query = url.Values{"id": args}
+				show = printStories
 			}
 			page, err := ask[admin.Page](&options, http.MethodGet, path, query)
 			switch {
@@ -121,7 +125,8 @@ func printList(table io.Writer, page admin.Page) {
 		var runs int
 		var rule string
 		for _, run := range report.Runs {
-			runs, rule = run.Number, cmp.Or(run.Rule, rule)
+			runs = run.Number
+			rule = cmp.Or(run.Rule, rule)
 		}
 		row(table, report.ID, report.Agent, report.MessageID, report.State, strconv.Itoa(runs), rule, timeCell(report.NextRun))
 	}

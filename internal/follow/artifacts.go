@@ -46,17 +46,22 @@ type artifact struct {
 }
 
 func (a *artifact) add(partHash uint64) {
-	a.parts, a.partsHash = a.parts+1, combine(a.partsHash, partHash)
+	a.parts = a.parts + 1
+	a.partsHash = combine(a.partsHash, partHash)
 }
 
 func (as *artifacts) forget() {
-	as.byID, as.knowsAll, as.chunks, as.latest = nil, false, nil, nil
+	as.byID = nil
+	as.knowsAll = false
+	as.chunks = nil
+	as.latest = nil
 }
 
 func (as *artifacts) note(event *a2a.Content, hadEvents bool) {
 	if event.Kind == a2a.TaskContent {
 		// Some clients take a later task event for the whole task, and some merge it.
-		as.knowsAll, as.byID = !hadEvents || as.knowsAll && len(as.byID) == 0, nil
+		as.knowsAll = !hadEvents || as.knowsAll && len(as.byID) == 0
+		as.byID = nil
 	}
 	as.chunks = event.Chunks()
 	for sent := range event.Artifacts {
@@ -94,7 +99,9 @@ func (as *artifacts) noteArtifact(sent a2a.Artifact, event *a2a.Content) *artifa
 	if sent.Head != "" {
 		known.headHash = hash(sent.Head)
 	}
-	known.closed, known.awaitsClose, known.confirmed = event.LastChunk, event.Append || as.fromGets, as.fromGets
+	known.closed = event.LastChunk
+	known.awaitsClose = event.Append || as.fromGets
+	known.confirmed = as.fromGets
 	if as.byID == nil {
 		as.byID = map[uint64]*artifact{}
 	}
@@ -119,7 +126,8 @@ func (as *artifacts) missing(task *a2a.Content, isEnd, closes bool) iter.Seq[a2a
 					if !closes || known.closed || !known.awaitsClose {
 						continue
 					}
-					update.Skip, update.OnlyCloses = known.parts, true
+					update.Skip = known.parts
+					update.OnlyCloses = true
 				case differs:
 					if !isEnd && !known.confirmed {
 						continue // The get may be older than the caller's copy.

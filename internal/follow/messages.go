@@ -27,7 +27,8 @@ func keyOf(message a2a.Message) uint64 { return combine(hash(message.ID), hash(m
 func (m *messages) note(message a2a.Message) {
 	if message.FromAgent() && keyOf(message) != m.recent[0] {
 		copy(m.recent[1:], m.recent[:])
-		m.recent[0], m.lost = keyOf(message), false
+		m.recent[0] = keyOf(message)
+		m.lost = false
 	}
 }
 
@@ -46,7 +47,8 @@ func (m *messages) wasSent(message a2a.Message) bool {
 func (m *messages) after(task *a2a.Content) (pending []a2a.Message, found bool) {
 	last := m.recent[0]
 	// An agent that uses an id twice may store only one of the messages.
-	keys, reusesIDs := map[string]uint64{}, false
+	keys := map[string]uint64{}
+	reusesIDs := false
 	isNew := func(message a2a.Message) bool {
 		key, known := keys[message.ID]
 		reusesIDs = reusesIDs || known && (key != keyOf(message) || message.ID == "")
@@ -59,14 +61,16 @@ func (m *messages) after(task *a2a.Content) (pending []a2a.Message, found bool) 
 			pending = nil // Those were of an earlier turn.
 		case entry.FromUser, !isNew(entry):
 		case keyOf(entry) == last:
-			pending, found = nil, true
+			pending = nil
+			found = true
 		default:
 			pending = append(pending, entry)
 		}
 	}
 	if status := task.Message; status.FromAgent() {
 		if isNew(status) && keyOf(status) == last {
-			pending, found = nil, true
+			pending = nil
+			found = true
 		} else if i := slices.IndexFunc(pending, func(entry a2a.Message) bool { return entry.ID == status.ID }); i >= 0 && (i == len(pending)-1 || task.State != a2a.Working) {
 			pending = slices.Delete(pending, i, i+1) // It goes out with the status.
 		}
@@ -84,7 +88,8 @@ func isAnswered(task *a2a.Content) (answered bool) {
 		if entry.FromUser {
 			answered = asked
 		} else if task.Message.Exists() && keyOf(entry) == keyOf(task.Message) {
-			asked, answered = true, false
+			asked = true
+			answered = false
 		}
 	}
 	return answered

@@ -59,12 +59,15 @@ func (s *seen) release() { s.artifacts.memory.Release() }
 
 // newRun says that the events from now on are of another run of the task.
 func (s *seen) newRun() {
-	s.messages, s.artifacts.fromGets, s.phase = messages{}, false, min(s.phase, working)
+	s.messages = messages{}
+	s.artifacts.fromGets = false
+	s.phase = min(s.phase, working)
 }
 
 // lose says that the caller has had an event which could not be read. Each artifact will be replaced.
 func (s *seen) lose() {
-	s.hasEvents, s.messages.lost = true, true
+	s.hasEvents = true
+	s.messages.lost = true
 	s.artifacts.forget()
 }
 
@@ -83,7 +86,9 @@ func (s *seen) note(event *a2a.Content) {
 }
 
 func (s *seen) noteStatus(event *a2a.Content) {
-	s.status, s.phase, s.isNotFinal = hash(event.StatusKey), max(s.phase, phaseOf(event)), event.NotFinal
+	s.status = hash(event.StatusKey)
+	s.phase = max(s.phase, phaseOf(event))
+	s.isNotFinal = event.NotFinal
 	for entry := range event.History {
 		s.messages.note(entry)
 	}
@@ -110,7 +115,8 @@ func (s *seen) isEndedBy(task *a2a.Content) bool {
 // missing returns the events that the caller lacks. Each must be noted before the next is asked for.
 // It fails if no events can give the caller the task's whole answer.
 func (s *seen) missing(task *a2a.Content) (iter.Seq[a2a.Update], error) {
-	if s.artifacts.fromGets = true; !s.hasEvents {
+	s.artifacts.fromGets = true
+	if !s.hasEvents {
 		return func(yield func(a2a.Update) bool) { yield(a2a.Update{Kind: a2a.TaskContent, Task: task}) }, nil
 	}
 	// Now that the stream is gone, the caller lacks as its last a status that was not final.

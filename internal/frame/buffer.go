@@ -29,7 +29,8 @@ const maxPooled, maxPooledRuns = 2 * HoldLimit, 1 << 10
 
 func (b *buffer) recycle() {
 	if cap(b.raw) <= maxPooled && cap(b.runs) <= maxPooledRuns {
-		b.raw, b.runs = b.raw[:0], b.runs[:0]
+		b.raw = b.raw[:0]
+		b.runs = b.runs[:0]
 		buffers.Put(b)
 	}
 }
@@ -59,7 +60,8 @@ func (b *buffer) edited(end int, edits []jsonscan.Edit) []byte {
 	for _, edit := range edits {
 		size += len(edit.Text)
 	}
-	out, done := make([]byte, 0, size), 0
+	out := make([]byte, 0, size)
+	done := 0
 	for _, edit := range edits {
 		first, from := b.locate(edit.From)
 		last, to := b.locate(edit.To)

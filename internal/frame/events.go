@@ -120,7 +120,8 @@ func (f *EventFramer) simpleEvent(p []byte) (from, to, size int) {
 	}
 	to = from + lineLength(p[from:], 4096)
 	for _, ending := range [...]string{"\n\n", "\r\n\r\n"} {
-		if size = to + len(ending); size <= min(len(p), f.message.limits.Hold) && string(p[to:size]) == ending {
+		size = to + len(ending)
+		if size <= min(len(p), f.message.limits.Hold) && string(p[to:size]) == ending {
 			return from + len("data:"), to, size
 		}
 	}
@@ -153,12 +154,14 @@ func (f *EventFramer) readName() {
 	if found && size == len(name) {
 		size++
 	}
-	if f.message.add(f.take(size), framing); !found && len(f.name) < maxName {
+	f.message.add(f.take(size), framing)
+	if !found && len(f.name) < maxName {
 		return
 	}
 	switch string(bytes.TrimPrefix(f.name, []byte("\ufeff"))) {
 	case "data":
-		if f.field = dataField; f.message.scanned > 0 {
+		f.field = dataField
+		if f.message.scanned > 0 {
 			f.due = joinDataLines
 		}
 	case "event":
@@ -166,21 +169,26 @@ func (f *EventFramer) readName() {
 	case "":
 		f.field = comment
 	default:
-		if f.field = otherField; f.name[0] == '{' && f.content == onlyComments {
-			f.field, f.content = jsonLine, someData
+		f.field = otherField
+		if f.name[0] == '{' && f.content == onlyComments {
+			f.field = jsonLine
+			f.content = someData
 		}
 	}
-	if f.name = nil; f.field != comment {
+	f.name = nil
+	if f.field != comment {
 		f.content = max(f.content, noData)
 	}
 }
 
 func (f *EventFramer) readValue() {
 	// The window keeps the search for LF linear in a stream that uses only CR.
-	value, role := f.take(lineLength(f.rest, 4096)), framing
+	value := f.take(lineLength(f.rest, 4096))
+	role := framing
 	switch f.field {
 	case dataField:
-		if role = payload; len(bytes.TrimLeft(value, " ")) > 0 {
+		role = payload
+		if len(bytes.TrimLeft(value, " ")) > 0 {
 			f.content = someData
 		}
 	case eventField:
@@ -203,7 +211,8 @@ func (f *EventFramer) readLineEnding() {
 	if blank := f.field == undecided && len(f.name) == 0; blank || f.content == onlyComments || f.field == jsonLine {
 		f.due = dispatch
 	}
-	f.field, f.name = undecided, nil
+	f.field = undecided
+	f.name = nil
 	size := 1
 	if bytes.HasPrefix(f.rest, []byte("\r\n")) {
 		size = 2
@@ -226,14 +235,16 @@ func lineLength(p []byte, window int) int {
 
 func (f *EventFramer) dispatch() Piece {
 	content := f.content
-	if f.content = onlyComments; content == someData {
+	f.content = onlyComments
+	if content == someData {
 		return f.message.finish()
 	}
 	return f.message.end(Filler)
 }
 
 func (f *EventFramer) readEnding() {
-	how, syntax := f.takeEnding(), f.message.editor.Syntax()
+	how := f.takeEnding()
+	syntax := f.message.editor.Syntax()
 	switch midEvent := (f.content != onlyComments || len(f.name) > 0) && syntax == Incomplete; {
 	case f.message.buffer == nil:
 	case how == Clean, how == Closed && !midEvent:

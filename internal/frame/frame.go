@@ -128,7 +128,9 @@ func (in *input) Remainder() Remainder { return in.remainder }
 
 // take consumes n bytes.
 func (in *input) take(n int) (p []byte) {
-	if p, in.rest = in.rest[:n], in.rest[n:]; len(in.rest) == 0 {
+	p = in.rest[:n]
+	in.rest = in.rest[n:]
+	if len(in.rest) == 0 {
 		in.rest = nil
 	}
 	return p
@@ -136,7 +138,8 @@ func (in *input) take(n int) (p []byte) {
 
 // takeEnding returns the ending once, and open at any other time.
 func (in *input) takeEnding() (how Ending) {
-	how, in.ending = in.ending, open
+	how = in.ending
+	in.ending = open
 	return how
 }
 

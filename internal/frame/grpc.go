@@ -44,7 +44,8 @@ func (f *GRPCFramer) Next() (Piece, bool) {
 			return f.pass(), true
 		}
 		if piece, ok := f.collect(); ok {
-			piece.Bytes, f.buffered = f.buffered, nil
+			piece.Bytes = f.buffered
+			f.buffered = nil
 			return piece, true
 		}
 	}
@@ -62,7 +63,8 @@ func (f *GRPCFramer) Next() (Piece, bool) {
 
 func (f *GRPCFramer) pass() Piece {
 	piece := Piece{Kind: Part, Bytes: f.take(int(min(int64(len(f.rest)), f.passing)))}
-	if f.passing -= int64(len(piece.Bytes)); f.passing == 0 {
+	f.passing -= int64(len(piece.Bytes))
+	if f.passing == 0 {
 		piece.Kind = LastPart
 	}
 	return piece
@@ -73,10 +75,12 @@ func (f *GRPCFramer) collect() (Piece, bool) {
 	if !f.fill(GRPCHeaderSize) {
 		return Piece{}, false
 	}
-	size, problem := GRPCHeaderSize+int64(binary.BigEndian.Uint32(f.buffered[1:])), ErrTooLarge
+	size := GRPCHeaderSize + int64(binary.BigEndian.Uint32(f.buffered[1:]))
+	problem := ErrTooLarge
 	switch {
 	case f.buffered[0] > compressedFlag:
-		size, problem = math.MaxInt64, ErrMalformed
+		size = math.MaxInt64
+		problem = ErrMalformed
 	case size-GRPCHeaderSize > int64(f.Limits.Max):
 	case f.grow(int(size)):
 		return Piece{Kind: Whole}, f.fill(int(size))

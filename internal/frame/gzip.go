@@ -64,7 +64,8 @@ func (g *Gunzip) Read(p []byte) (int, error) {
 }
 
 func (g *Gunzip) decode() error {
-	source, chunk := bufio.NewReader(g), make([]byte, step)
+	source := bufio.NewReader(g)
+	chunk := make([]byte, step)
 	var member gzip.Reader
 	for {
 		if err := member.Reset(source); errors.Is(err, io.EOF) {
@@ -76,7 +77,8 @@ func (g *Gunzip) decode() error {
 		member.Multistream(false)
 		for err := error(nil); !errors.Is(err, io.EOF); {
 			var n int
-			if n, err = member.Read(chunk); err != nil && !errors.Is(err, io.EOF) {
+			n, err = member.Read(chunk)
+			if err != nil && !errors.Is(err, io.EOF) {
 				return ErrEncoding
 			}
 			if n > 0 && !g.yield(chunk[:n]) {
@@ -88,7 +90,8 @@ func (g *Gunzip) decode() error {
 
 // Gunzipped decodes a whole gzip body of up to limits.Max. limits.Memory grows to cover both forms.
 func Gunzipped(zipped []byte, limits *Limits) ([]byte, error) {
-	limit, lease := limits.Max, &limits.Memory
+	limit := limits.Max
+	lease := &limits.Memory
 	unzipped, err := gzip.NewReader(bytes.NewReader(zipped))
 	if err != nil {
 		return nil, ErrEncoding
@@ -103,7 +106,8 @@ func Gunzipped(zipped []byte, limits *Limits) ([]byte, error) {
 			message = append(make([]byte, 0, size), message...)
 		}
 		n, err := unzipped.Read(message[len(message):cap(message)])
-		if message = message[:len(message)+n]; errors.Is(err, io.EOF) && len(message) <= limit {
+		message = message[:len(message)+n]
+		if errors.Is(err, io.EOF) && len(message) <= limit {
 			return message, nil
 		} else if err != nil && !errors.Is(err, io.EOF) {
 			return nil, ErrEncoding

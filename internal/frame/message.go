@@ -64,7 +64,10 @@ const (
 const step = 32 << 10
 
 // add takes the message's next bytes. Call next until it reports false.
-func (m *message) add(p []byte, r role) { m.pending, m.pendingRole = p, r }
+func (m *message) add(p []byte, r role) {
+	m.pending = p
+	m.pendingRole = r
+}
 
 // next buffers the pending bytes, and returns each part that can be passed on meanwhile.
 func (m *message) next() (Piece, bool) {
@@ -91,7 +94,11 @@ func (m *message) forgetSent() {
 		if m.buffer != nil {
 			m.buffer.recycle()
 		}
-		m.buffer, m.scanned, m.sent, m.state, m.changed = nil, 0, 0, buffering, false
+		m.buffer = nil
+		m.scanned = 0
+		m.sent = 0
+		m.state = buffering
+		m.changed = false
 		m.editor.Reset()
 		m.limits.Memory.Release()
 	case m.sent > 0:
@@ -110,14 +117,19 @@ func (m *message) bufferStep() {
 		return
 	}
 	p := m.pending[:n]
-	if m.pending, m.relief = m.pending[n:], noRelief; len(m.pending) == 0 {
+	m.pending = m.pending[n:]
+	m.relief = noRelief
+	if len(m.pending) == 0 {
 		m.pending = nil
 	}
 	if m.pendingRole == payload {
 		m.buffer.appendPayload(p, m.scanned)
 		m.scan(p)
-	} else if m.buffer.raw = append(m.buffer.raw, p...); m.state != buffering && len(m.buffer.raw) > 2*m.limits.Max {
-		m.editor.GiveUp() // It bounds only the payload that it waits on, not the framing around it.
+	} else {
+		m.buffer.raw = append(m.buffer.raw, p...)
+		if m.state != buffering && len(m.buffer.raw) > 2*m.limits.Max {
+			m.editor.GiveUp() // The editor bounds only the payload that it waits on, and not the framing around that payload.
+		}
 	}
 	if m.state != buffering || m.editor.Need() == Nothing {
 		m.flow(ErrTooLarge)
@@ -128,7 +140,9 @@ func (m *message) bufferStep() {
 // room returns how many bytes may be taken next. While the message is buffered, it
 // stops at fixed offsets, so the outcome is the same however the bytes were cut.
 func (m *message) room() int {
-	size, limit, need := len(m.buffer.raw), m.limits.Hold, m.editor.Need()
+	size := len(m.buffer.raw)
+	limit := m.limits.Hold
+	need := m.editor.Need()
 	if need == UpToMax {
 		limit = m.limits.Max
 	}
@@ -143,13 +157,15 @@ func (m *message) room() int {
 
 func (m *message) flow(why error) {
 	if m.state == buffering {
-		m.state, m.changed = flowing, m.editor.Flow(why)
+		m.state = flowing
+		m.changed = m.editor.Flow(why)
 	}
 }
 
 // relieve takes the next step towards less memory, when max_memory has no more.
 func (m *message) relieve() {
-	switch m.relief++; m.relief {
+	m.relief++
+	switch m.relief {
 	case startedFlowing:
 		m.flow(memory.ErrSpent)
 	case shedLongValues:
@@ -157,7 +173,8 @@ func (m *message) relieve() {
 	default:
 		m.editor.GiveUp()
 	}
-	if m.buffer.runs = slices.Clone(m.buffer.runs); len(m.buffer.raw) > 0 {
+	m.buffer.runs = slices.Clone(m.buffer.runs)
+	if len(m.buffer.raw) > 0 {
 		m.state = releaseDue
 	}
 }
@@ -165,14 +182,16 @@ func (m *message) relieve() {
 // grow sizes the buffer for n more bytes, if max_memory allows it.
 func (m *message) grow(n int) bool {
 	b := m.buffer
-	need, size := len(b.raw)+n, cap(b.raw)
+	need := len(b.raw) + n
+	size := cap(b.raw)
 	if need > size {
 		size = m.grownSize(need)
 	}
 	others := b.size() - cap(b.raw) + m.editor.Held()
 	if !m.limits.Memory.Resize(others + size) {
 		// A pooled buffer may be far larger than this message needs.
-		if size = need + need/8; size >= cap(b.raw) && need <= cap(b.raw) || !m.limits.Memory.Resize(others+size) {
+		size = need + need/8
+		if size >= cap(b.raw) && need <= cap(b.raw) || !m.limits.Memory.Resize(others+size) {
 			return false
 		}
 	}
@@ -249,7 +268,8 @@ func (m *message) end(kind Kind) Piece {
 func (m *message) release(kind Kind) Piece {
 	upTo, edits, problem := m.editor.Take()
 	b := m.buffer
-	if m.sent = len(b.raw); kind == Part && upTo != All {
+	m.sent = len(b.raw)
+	if kind == Part && upTo != All {
 		_, m.sent = b.locate(upTo)
 	}
 	if len(edits) == 0 {
@@ -257,7 +277,8 @@ func (m *message) release(kind Kind) Piece {
 	}
 	copied := m.sent
 	if kind == Part { // What follows the last edit may be megabytes, and is not copied.
-		if _, copied = b.locate(edits[len(edits)-1].To); copied < m.sent {
+		_, copied = b.locate(edits[len(edits)-1].To)
+		if copied < m.sent {
 			m.tail = b.raw[copied:m.sent]
 		}
 	}

@@ -30,7 +30,8 @@ func AddCookies(header http.Header, setCookies []string) {
 			pairs = append(pairs, strings.TrimSpace(pair))
 		}
 	}
-	if delete(header, "Cookie"); len(pairs) > 0 {
+	delete(header, "Cookie")
+	if len(pairs) > 0 {
 		header["Cookie"] = []string{strings.Join(pairs, "; ")}
 	}
 }

@@ -87,7 +87,8 @@ func TakeTrailers(header http.Header) (trailers http.Header) {
 	}
 	for _, announced := range header["Trailer"] {
 		for name := range strings.SplitSeq(announced, ",") {
-			if name = http.CanonicalHeaderKey(strings.TrimSpace(name)); header[name] != nil {
+			name = http.CanonicalHeaderKey(strings.TrimSpace(name))
+			if header[name] != nil {
 				take(name, name)
 			}
 		}

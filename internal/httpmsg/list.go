@@ -9,7 +9,8 @@ import (
 // List returns the elements of a header whose lines are comma-separated lists.
 func List(lines []string) (elements []string) {
 	for element := range strings.SplitSeq(strings.Join(lines, ","), ",") {
-		if element = strings.TrimSpace(element); element != "" {
+		element = strings.TrimSpace(element)
+		if element != "" {
 			elements = append(elements, element)
 		}
 	}

@@ -41,9 +41,11 @@ func (c *Cursor) Next() bool {
 			return false
 		}
 		end := stringEnd(raw, at)
-		c.name, at = raw[at:end], skipSeparators(raw, end)
+		c.name = raw[at:end]
+		at = skipSeparators(raw, end)
 	}
-	c.from, c.to = at, valueEnd(raw, at)
+	c.from = at
+	c.to = valueEnd(raw, at)
 	return c.from < c.to
 }
 

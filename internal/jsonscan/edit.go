@@ -139,7 +139,8 @@ func (v Value) Put(name string, old Value, raw string) Edit {
 
 // Remove returns the edits that take the members or elements which drop chooses out of v.
 func (v Value) Remove(drop func(name string, value Value) bool) (edits []Edit) {
-	from, kept := v.from+1, false
+	from := v.from + 1
+	kept := false
 	for name, value := range v.Members {
 		to := value.from + int64(len(value.Raw))
 		switch {
@@ -148,7 +149,8 @@ func (v Value) Remove(drop func(name string, value Value) bool) (edits []Edit) {
 		case !kept && len(edits) > 0:
 			// It has become the first, and loses its comma.
 			comma := from + int64(strings.IndexByte(v.Raw[from-v.from:], ','))
-			edits, kept = append(edits, Edit{From: comma, To: comma + 1}), true
+			edits = append(edits, Edit{From: comma, To: comma + 1})
+			kept = true
 		default:
 			kept = true
 		}

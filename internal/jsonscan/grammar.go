@@ -51,7 +51,8 @@ func (st state) endsNumber() bool {
 // run advances the grammar over p, and returns how many bytes it accepted. It
 // is one loop because every byte of every response passes through it.
 func (s *Scanner) run(p []byte) (int, error) {
-	st, escaped := s.state, false
+	st := s.state
+	escaped := false
 	for i := 0; i < len(p); i++ {
 		c := p[i]
 		if c <= ' ' && st <= afterValue && (c == ' ' || c == '\n' || c == '\r' || c == '\t') {
@@ -61,21 +62,24 @@ func (s *Scanner) run(p []byte) (int, error) {
 		case inString:
 			// Two-byte escapes such as \n are common in text, so they are handled in this inner loop.
 			for i = plainText(p, i); i+1 < len(p) && p[i] == '\\' && escape(inEscape, p[i+1]) == inString; {
-				i, escaped = plainText(p, i+2), true
+				i = plainText(p, i+2)
+				escaped = true
 			}
 			if i == len(p) {
 				break
 			}
 			switch {
 			case p[i] == '\\':
-				st, escaped = inEscape, true
+				st = inEscape
+				escaped = true
 			case p[i] != '"':
 				st = invalid
 			case s.inName:
 				s.endName(i, escaped)
 				st = beforeColon
 				if i+1 < len(p) && p[i+1] == ':' {
-					st, i = beforeValue, i+1
+					st = beforeValue
+					i = i + 1
 				}
 			default:
 				s.endValue(i + 1)
@@ -85,8 +89,11 @@ func (s *Scanner) run(p []byte) (int, error) {
 		case beforeFirstName, beforeName:
 			switch {
 			case c == '"':
-				st, escaped = inString, false
-				s.inName, s.nameFrom, s.name = true, i+1, s.name[:0]
+				st = inString
+				escaped = false
+				s.inName = true
+				s.nameFrom = i + 1
+				s.name = s.name[:0]
 			case c == '}' && st == beforeFirstName:
 				st = s.closeContainer(i)
 			default:
@@ -94,7 +101,8 @@ func (s *Scanner) run(p []byte) (int, error) {
 			}
 
 		case beforeColon:
-			if st = beforeValue; c != ':' {
+			st = beforeValue
+			if c != ':' {
 				st = invalid
 			}
 
@@ -113,7 +121,8 @@ func (s *Scanner) run(p []byte) (int, error) {
 				return i, ErrStopped
 			}
 			if c == '"' {
-				st, s.inName = inString, false
+				st = inString
+				s.inName = false
 			} else {
 				st = s.openValue(c)
 			}
@@ -123,9 +132,11 @@ func (s *Scanner) run(p []byte) (int, error) {
 
 		case atStart:
 			if c == byteOrderMark[0] {
-				st, s.literal = inByteOrderMark, byteOrderMark[1:]
+				st = inByteOrderMark
+				s.literal = byteOrderMark[1:]
 			} else {
-				st, i = beforeValue, i-1
+				st = beforeValue
+				i = i - 1
 			}
 
 		case inEscape, beforeHex4, beforeHex3, beforeHex2, beforeHex1:
@@ -135,7 +146,8 @@ func (s *Scanner) run(p []byte) (int, error) {
 			st = s.matchLiteral(st, c, i)
 
 		default:
-			if st = number(st, c); st == afterValue {
+			st = number(st, c)
+			if st == afterValue {
 				s.endValue(i)
 				i-- // c belongs to what follows the number.
 			}
@@ -230,7 +242,8 @@ func (s *Scanner) matchLiteral(st state, c byte, i int) state {
 	if c != s.literal[0] {
 		return invalid
 	}
-	switch s.literal = s.literal[1:]; {
+	s.literal = s.literal[1:]
+	switch {
 	case s.literal != "":
 		return st
 	case st == inByteOrderMark:
@@ -276,7 +289,8 @@ func TextLength(p []byte) int {
 			if end == len(p) {
 				return i
 			}
-			if st = escape(st, p[end]); st == invalid {
+			st = escape(st, p[end])
+			if st == invalid {
 				return i
 			}
 		}
@@ -289,7 +303,9 @@ func TextLength(p []byte) int {
 func plainText(p []byte, i int) int {
 	for ; i+16 <= len(p); i += 16 {
 		block := p[i : i+16]
-		if low, high := specialBytes(block[:8]), specialBytes(block[8:]); low != 0 {
+		low := specialBytes(block[:8])
+		high := specialBytes(block[8:])
+		if low != 0 {
 			return i + bits.TrailingZeros64(low)/8
 		} else if high != 0 {
 			return i + 8 + bits.TrailingZeros64(high)/8

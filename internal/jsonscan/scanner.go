@@ -78,9 +78,16 @@ const maxIdleCarry = 16 << 10
 
 // Reset prepares s for a new document.
 func (s *Scanner) Reset(schema *Schema, visitor Visitor) {
-	s.visitor, s.next, s.err = visitor, schema, nil
-	s.state, s.depth, s.offset = atStart, 0, 0
-	s.open, s.carry, s.muted, s.stopped = s.open[:0], s.carry[:0], false, false
+	s.visitor = visitor
+	s.next = schema
+	s.err = nil
+	s.state = atStart
+	s.depth = 0
+	s.offset = 0
+	s.open = s.open[:0]
+	s.carry = s.carry[:0]
+	s.muted = false
+	s.stopped = false
 	if s.open == nil {
 		s.open = make([]openValue, 0, 8) // as deep as the schemas go
 	}
@@ -94,12 +101,14 @@ func (s *Scanner) Scan(piece []byte) error {
 	if s.err != nil {
 		return s.err
 	}
-	s.piece, s.nameFrom = piece, 0
+	s.piece = piece
+	s.nameFrom = 0
 	read, err := s.run(piece)
 	if err == nil {
 		s.carryOver()
 	}
-	s.piece, s.err = nil, err
+	s.piece = nil
+	s.err = err
 	s.offset += int64(read)
 	return err
 }
@@ -140,7 +149,11 @@ func (s *Scanner) Forget(mark Mark) {
 }
 
 // Mute ends the reports to the visitor. The rest is still validated.
-func (s *Scanner) Mute() { s.open, s.next, s.muted = s.open[:0], nil, true }
+func (s *Scanner) Mute() {
+	s.open = s.open[:0]
+	s.next = nil
+	s.muted = true
+}
 
 // Stop is Mute, and ends the validation too: Scan returns [ErrStopped].
 func (s *Scanner) Stop() {
@@ -156,7 +169,8 @@ func (s *Scanner) ForgetBefore(offset int64) {
 		}
 	}
 	unneeded := min(max(0, offset-s.carryFrom), int64(len(s.carry)))
-	s.carry, s.carryFrom = append([]byte(nil), s.carry[unneeded:]...), s.carryFrom+unneeded
+	s.carry = append([]byte(nil), s.carry[unneeded:]...)
+	s.carryFrom = s.carryFrom + unneeded
 }
 
 // Held returns the size of the buffer for values that span pieces.

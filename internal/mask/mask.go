@@ -96,7 +96,8 @@ func maskMatches(text string, pattern *regexp.Regexp, isSpared func(before, matc
 	var masked strings.Builder
 	var copied int
 	for _, at := range pattern.FindAllStringSubmatchIndex(text, -1) {
-		from, to := at[0], at[1]
+		from := at[0]
+		to := at[1]
 		if len(at) > 3 && at[3] >= 0 {
 			from = at[3]
 		}
@@ -133,7 +134,8 @@ func Clip(text string, edge int) string {
 		return text
 	}
 	const spaces = " \t\n"
-	head, tail := text[:edge], text[len(text)-edge:]
+	head := text[:edge]
+	tail := text[len(text)-edge:]
 	if i := strings.IndexAny(tail, spaces); i >= 0 {
 		tail = tail[i:]
 	} else {

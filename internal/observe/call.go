@@ -56,7 +56,9 @@ func (s *summary) stringFields(yield func(name, value string) bool) {
 // Begin starts the record of the call whose request has ctx. Call it on the
 // request's goroutine.
 func (c *Call) Begin(ctx context.Context, observer *Observer) {
-	c.observer, c.ctx, c.summary.attempts = observer, ctx, 1
+	c.observer = observer
+	c.ctx = ctx
+	c.summary.attempts = 1
 	addPlaceholders(ctx, c.placeholder)
 }
 
@@ -69,7 +71,10 @@ func (c *Call) ForOwnGet(taskID string) *Call {
 // Recognised counts the call, once it is known to be A2A.
 func (c *Call) Recognised(call *a2a.Call) {
 	c.observer.callCounter(call.Operation).Inc()
-	c.update(func(s *summary) { s.operation, s.taskID = call.Operation, shorten(call.TaskID) })
+	c.update(func(s *summary) {
+		s.operation = call.Operation
+		s.taskID = shorten(call.TaskID)
+	})
 }
 
 // Task records the id of the task that the caller receives.

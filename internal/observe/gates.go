@@ -39,10 +39,12 @@ func (c *gateCollector) Collect(out chan<- prometheus.Metric) {
 	for observer, gate := range c.watched.Range {
 		agents[gate.(*recovery.Gate)] = observer.(*Observer).agent
 	}
-	waiting, states := map[string]int{}, map[string]recovery.GateState{}
+	waiting := map[string]int{}
+	states := map[string]recovery.GateState{}
 	for gate, agent := range agents {
 		count, state := gate.Status()
-		waiting[agent], states[agent] = waiting[agent]+count, max(states[agent], state)
+		waiting[agent] = waiting[agent] + count
+		states[agent] = max(states[agent], state)
 	}
 	for agent, count := range waiting {
 		out <- prometheus.MustNewConstMetric(waitingTasks, prometheus.GaugeValue, float64(count), agent)

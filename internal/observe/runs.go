@@ -41,7 +41,8 @@ func (c *Call) FoundFailed(run recovery.FailedRun, reason retry.Reason) {
 func (c *Call) logRun(run recovery.FailedRun, decision retry.Decision) {
 	s := c.snapshot()
 	taskID := shorten(cmp.Or(run.PublicID, s.taskID, run.TaskID))
-	level, message := zapcore.InfoLevel, "not retrying"
+	level := zapcore.InfoLevel
+	message := "not retrying"
 	switch {
 	case decision.Retry:
 		message = "retrying"

@@ -64,7 +64,8 @@ func (m Message) Fields(yield func(Field) bool) {
 		case protowire.Fixed64Type:
 			f.Fixed64, _ = protowire.ConsumeFixed64(m[tagSize:])
 		}
-		if m = m[size:]; !yield(f) {
+		m = m[size:]
+		if !yield(f) {
 			return
 		}
 	}
@@ -151,7 +152,8 @@ func (m Message) WithVarint(number protowire.Number, value uint64) Message {
 // Rewrite passes each content of a field to change, which returns nil to keep
 // it. The result is nil if all were kept. m must be valid.
 func (m Message) Rewrite(number protowire.Number, change func(Message) Message) (out Message) {
-	read, copied := 0, 0
+	read := 0
+	copied := 0
 	for f := range m.Fields {
 		if f.Number == number && f.Value != nil {
 			if changed := change(f.Value); changed != nil {
@@ -160,7 +162,8 @@ func (m Message) Rewrite(number protowire.Number, change func(Message) Message) 
 					out = slices.Grow(out, max(need, cap(out)))
 				}
 				out = protowire.AppendTag(append(out, m[copied:read]...), number, protowire.BytesType)
-				out, copied = protowire.AppendBytes(out, changed), read+len(f.raw)
+				out = protowire.AppendBytes(out, changed)
+				copied = read + len(f.raw)
 			}
 		}
 		read += len(f.raw)
@@ -175,7 +178,8 @@ func (m Message) Rewrite(number protowire.Number, change func(Message) Message) 
 func (m Message) RewriteLast(number protowire.Number, change func(Message) Message) Message {
 	left := m.Count(number)
 	return m.Rewrite(number, func(value Message) Message {
-		if left--; left > 0 {
+		left--
+		if left > 0 {
 			return nil
 		}
 		return change(value)

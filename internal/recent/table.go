@@ -22,8 +22,10 @@ func (t *Table[Value]) Get(id string) (value Value, found bool) {
 	key := maphash.String(seed, id)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if value, found = t.current[key]; !found {
-		if value, found = t.previous[key]; found {
+	value, found = t.current[key]
+	if !found {
+		value, found = t.previous[key]
+		if found {
 			t.put(key, value)
 		}
 	}
@@ -40,7 +42,8 @@ func (t *Table[Value]) Put(id string, value Value) {
 
 func (t *Table[Value]) put(key uint64, value Value) {
 	if t.current == nil || len(t.current) >= Size {
-		t.previous, t.current = t.current, map[uint64]Value{}
+		t.previous = t.current
+		t.current = map[uint64]Value{}
 	}
 	t.current[key] = value
 }

@@ -24,7 +24,8 @@ type claim struct {
 
 // keepClaim takes over the claim that the handle's record has just been given.
 func (h *handle) keepClaim(ctx context.Context) *claim {
-	c, own := &claim{fate: make(chan Event, 1), done: make(chan struct{})}, *h
+	c := &claim{fate: make(chan Event, 1), done: make(chan struct{})}
+	own := *h
 	h.Group.claims.Add(1)
 	go func() {
 		defer h.Group.claims.Add(-1)
@@ -64,7 +65,8 @@ func (h *handle) storeFate(ctx context.Context, e Event) {
 
 // moveContext points later turns at the fresh context of a new run.
 func (h *handle) moveContext(ctx context.Context, e Event) error {
-	public, current := h.record.PublicContext, a2a.Storable(e.Where.ContextID)
+	public := h.record.PublicContext
+	current := a2a.Storable(e.Where.ContextID)
 	if e.Kind != RunStarted || e.Origin.NamesContext || public == "" || current == "" {
 		return nil
 	}

@@ -125,7 +125,8 @@ func (g *Gate) Return(t *Ticket) {
 func (g *Gate) Watch(t *Ticket, now time.Time) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	t.started, t.watched = now, g.watched.PushBack(t)
+	t.watched = g.watched.PushBack(t)
+	t.started = now
 }
 
 // Healthy records a run that has made output or ended well. t is nil for a first run, which earns nothing.
@@ -136,25 +137,31 @@ func (g *Gate) Healthy(t *Ticket, now time.Time) {
 }
 
 func (g *Gate) proveHealthy(t *Ticket, now time.Time) {
-	if g.failuresInARow, g.costlyPause = 0, 0; t == nil || t.settled {
+	g.failuresInARow = 0
+	g.costlyPause = 0
+	if t == nil || t.settled {
 		return
 	}
-	if g.settle(t); now.Sub(g.creditedAt) >= creditLife {
+	g.settle(t)
+	if now.Sub(g.creditedAt) >= creditLife {
 		g.credits = 0
 	}
-	g.credits, g.creditedAt = g.credits+creditsPerSign, now
+	g.credits = g.credits + creditsPerSign
+	g.creditedAt = now
 }
 
 // Failed records a run that has met a transient failure after took. t is nil for a first run.
 func (g *Gate) Failed(t *Ticket, took time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.failuresInARow++; g.failuresInARow >= outageAfter {
+	g.failuresInARow++
+	if g.failuresInARow >= outageAfter {
 		g.credits = 0
 	}
 	g.settle(t)
 	// These are the weights with which TCP estimates its round trip.
-	if took = min(max(took, 0), maxProof); g.failureTime == 0 {
+	took = min(max(took, 0), maxProof)
+	if g.failureTime == 0 {
 		g.failureTime = took
 	}
 	g.failureSpread += ((took - g.failureTime).Abs() - g.failureSpread) / 4
@@ -175,7 +182,8 @@ func (g *Gate) settle(t *Ticket) {
 	if t.watched != nil {
 		g.watched.Remove(t.watched)
 	}
-	t.settled, t.watched = true, nil
+	t.settled = true
+	t.watched = nil
 }
 
 func (g *Gate) hasOutlivedFailures(t *Ticket, now time.Time) bool {
@@ -189,7 +197,8 @@ func (g *Gate) Poll(publicID string, t *Ticket, now time.Time) {
 	if g.polled == nil || len(g.polled) == maxPolled {
 		g.polled = map[string]*Ticket{} // Those that are dropped only earn no credit.
 	}
-	t.started, g.polled[publicID] = now, t
+	g.polled[publicID] = t
+	t.started = now
 }
 
 // SeenRunning records a get that shows such a run alive. hasOutput says that it has ended well, or has made some.
@@ -206,7 +215,8 @@ func (g *Gate) SeenRunning(publicID string, hasOutput bool, now time.Time) {
 func (g *Gate) SeenFailed(publicID string, started, failed time.Time) {
 	g.mu.Lock()
 	t := g.polled[publicID]
-	if delete(g.polled, publicID); t != nil {
+	delete(g.polled, publicID)
+	if t != nil {
 		started = t.started
 	}
 	g.mu.Unlock()

@@ -39,7 +39,8 @@ func (g *Group) Join(s *Supervisor) {
 func (g *Group) Leave(s *Supervisor) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.members, g.attempts = slices.DeleteFunc(g.members, func(member *Supervisor) bool { return member == s }), map[string]int{}
+	g.members = slices.DeleteFunc(g.members, func(member *Supervisor) bool { return member == s })
+	g.attempts = map[string]int{}
 	for _, member := range g.members {
 		g.attempts[member.Route()] = max(g.attempts[member.Route()], member.Policy.Attempts)
 	}

@@ -40,7 +40,9 @@ func (t *Task) LossFor(ctx context.Context, credentials []string) (loss Loss, ok
 	if saved == nil || !slices.ContainsFunc(credentials, isSenders) || !t.Group.isSameDirective(saved.Route, t.Route) {
 		return loss, false
 	}
-	if loss.ContextID, loss.SureAfter = cmp.Or(loss.ContextID, saved.ContextID), saved.Saved.Add(storeLag); r.Run > 0 {
+	loss.ContextID = cmp.Or(loss.ContextID, saved.ContextID)
+	loss.SureAfter = saved.Saved.Add(storeLag)
+	if r.Run > 0 {
 		loss.SureAfter = r.Updated.Add(storeLag)
 	}
 	return loss, true

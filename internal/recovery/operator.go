@@ -77,18 +77,23 @@ func (s *Supervisor) Report(ctx context.Context, id string) (Report, error) {
 func (s *Supervisor) report(ctx context.Context, id string, mark task.Active) (report Report, err error) {
 	report.Agent = s.Ledger.Name
 	if mark.Story != nil {
-		report.Story, report.State = *mark.Story, StateRunning
+		report.Story = *mark.Story
+		report.State = StateRunning
 		switch {
 		case mark.IsStopped:
-			report.State, report.End = "", string(task.Stopped)
+			report.State = ""
+			report.End = string(task.Stopped)
 		case time.Since(mark.Renewed) > markLease.Length: // Its Caddy has died, and the call with it.
-			report.State, report.End = "", string(task.Lost)
+			report.State = ""
+			report.End = string(task.Lost)
 		case !mark.Due.IsZero():
-			report.State, report.NextRun = StateWaiting, mark.Due
+			report.State = StateWaiting
+			report.NextRun = mark.Due
 		}
 		return s.unlessOverdue(report, 0), nil
 	}
-	if report.Story, err = s.Ledger.UpdateStory(ctx, id, func(story task.Story) task.Story { return story }); err != nil {
+	report.Story, err = s.Ledger.UpdateStory(ctx, id, func(story task.Story) task.Story { return story })
+	if err != nil {
 		return report, err
 	}
 	record, err := s.Ledger.Lookup(ctx, id)
@@ -96,10 +101,13 @@ func (s *Supervisor) report(ctx context.Context, id string, mark task.Active) (r
 		return report, err
 	}
 	// The record is the authority, and all that there is of a task whose story was not written.
-	report.ID, report.MessageID, report.ContextID = id, cmp.Or(report.MessageID, record.MessageID), cmp.Or(report.ContextID, record.PublicContext)
+	report.ID = id
+	report.MessageID = cmp.Or(report.MessageID, record.MessageID)
+	report.ContextID = cmp.Or(report.ContextID, record.PublicContext)
 	if len(report.Runs) == 0 || record.Phase == task.Running {
 		run := report.Run(record.Attempts)
-		run.TaskID, run.Upstream = record.CurrentID, record.Upstream
+		run.TaskID = record.CurrentID
+		run.Upstream = record.Upstream
 	} else if record.Phase == task.Starting {
 		report.Run(record.Attempts) // It has not named a task.
 	}
@@ -107,9 +115,11 @@ func (s *Supervisor) report(ctx context.Context, id string, mark task.Active) (r
 	case record.Ending != "":
 		report.End = cmp.Or(report.End, string(record.Ending))
 	case record.Phase == task.Starting && time.Now().After(record.Due): // The next read will find that too.
-		report.End, report.Reason = string(task.Lost), string(retry.OutcomeUnknown)
+		report.End = string(task.Lost)
+		report.Reason = string(retry.OutcomeUnknown)
 	case record.Phase == task.Waiting, record.Phase == task.Inspecting:
-		report.State, report.NextRun = StateWaiting, record.Due
+		report.State = StateWaiting
+		report.NextRun = record.Due
 	default:
 		report.State = StateRunning
 	}
@@ -119,7 +129,10 @@ func (s *Supervisor) report(ctx context.Context, id string, mark task.Active) (r
 // unlessOverdue ends the report of a task that nobody has asked about in time, as the next read will.
 func (s *Supervisor) unlessOverdue(report Report, waited time.Duration) Report {
 	if report.State == StateWaiting && time.Since(report.NextRun) > max(s.Policy.MaxWait-waited, timerSlack) {
-		report.State, report.NextRun, report.End, report.Reason = "", time.Time{}, string(task.Failed), string(retry.PastMaxWait)
+		report.State = ""
+		report.NextRun = time.Time{}
+		report.End = string(task.Failed)
+		report.Reason = string(retry.PastMaxWait)
 	}
 	return report
 }
@@ -127,11 +140,13 @@ func (s *Supervisor) unlessOverdue(report Report, waited time.Duration) Report {
 // Stop ends a task's recovery, and reports false if there was none. A run that is under way goes on, and is the last.
 func (s *Supervisor) Stop(ctx context.Context, id string, reporter Reporter) (isStopped bool, err error) {
 	var isUnstored bool
-	if _, err = s.Ledger.UpdateActive(ctx, id, s.Policy.MaxWait, func(mark task.Active) task.Active {
+	_, err = s.Ledger.UpdateActive(ctx, id, s.Policy.MaxWait, func(mark task.Active) task.Active {
 		isUnstored = mark.Story != nil
-		isStopped, mark.IsStopped = isUnstored && !mark.IsStopped, isUnstored
+		isStopped = isUnstored && !mark.IsStopped
+		mark.IsStopped = isUnstored
 		return mark
-	}); err != nil || isUnstored {
+	})
+	if err != nil || isUnstored {
 		return isStopped, err
 	}
 	for t := s.Open(ctx, id, reporter); ; {

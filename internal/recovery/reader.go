@@ -54,7 +54,8 @@ func (r *reader) advance(ctx context.Context) (Show, error) {
 }
 
 func (r *reader) load(ctx context.Context) (err error) {
-	if r.saved, err = r.Ledger.Saved(ctx, r.record.PublicID); r.saved == nil {
+	r.saved, err = r.Ledger.Saved(ctx, r.record.PublicID)
+	if r.saved == nil {
 		if errors.Is(err, task.ErrUnreadable) {
 			return nil
 		}
@@ -63,16 +64,21 @@ func (r *reader) load(ctx context.Context) (err error) {
 	// A reader that may not make the run still judges the failure, and leaves the run to one that may.
 	// One that may not even load the send takes it for the kind that is run least often.
 	origin := Origin{Kind: retry.NewSend, NamesContext: true}
-	if r.resend, err = r.agent.Load(r.saved); err == nil {
-		if origin = r.resend.Origin(); !r.Group.isSameDirective(r.saved.Route, r.Route) {
-			r.resend, err = nil, errOtherDirective
+	r.resend, err = r.agent.Load(r.saved)
+	if err == nil {
+		origin = r.resend.Origin()
+		if !r.Group.isSameDirective(r.saved.Route, r.Route) {
+			r.resend = nil
+			err = errOtherDirective
 		}
 	}
 	if err != nil {
 		r.reporter.NotRunAgain(err)
 	}
-	origin.Tally, r.event.Origin = r.saved.Tally, &origin
-	r.event.Failure.At, r.event.Began = r.failedAt(r.event.Failure.At), r.runBegan()
+	origin.Tally = r.saved.Tally
+	r.event.Origin = &origin
+	r.event.Failure.At = r.failedAt(r.event.Failure.At)
+	r.event.Began = r.runBegan()
 	return nil
 }
 
@@ -123,18 +129,22 @@ func (r *reader) start(ctx context.Context) (Show, error) {
 		r.returnTicket()
 		return out.Show, err
 	}
-	claim, publicID, origin := r.keepClaim(ctx), r.record.PublicID, r.event.Origin
+	claim := r.keepClaim(ctx)
+	publicID := r.record.PublicID
+	origin := r.event.Origin
 	r.Gate.Poll(publicID, r.ticket, time.Now())
 	r.ticket = nil
 	go func() {
 		began := time.Now()
 		launch := send()
-		where, failure := launch.Where, launch.Failure
+		where := launch.Where
+		failure := launch.Failure
 		if failure == nil {
 			claim.fate <- Event{Kind: RunStarted, Where: where, Origin: origin, HasWorked: launch.HasWorked}
 			return
 		}
-		if failure.At = time.Now(); failure.Verdict.Class.Retryable() {
+		failure.At = time.Now()
+		if failure.Verdict.Class.Retryable() {
 			r.Gate.SeenFailed(publicID, failure.At, failure.At)
 		}
 		claim.fate <- Event{Kind: RunFailed, Where: where, Began: began, Failure: *failure, Origin: origin}

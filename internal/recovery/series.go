@@ -36,13 +36,17 @@ type Series struct {
 
 // Begin starts the series of a call that began at started.
 func (s *Series) Begin(supervisor *Supervisor, reporter Reporter, started time.Time) {
-	s.Supervisor, s.reporter, s.record, s.began = supervisor, reporter, task.NewRecord(""), started
+	s.Supervisor = supervisor
+	s.reporter = reporter
+	s.record = task.NewRecord("")
+	s.began = started
 }
 
 // Describe says what the call is, which may be known only once its first attempt is under way.
 func (s *Series) Describe(origin Origin) {
 	if s.record.Attempts == 0 && s.record.PublicID == "" {
-		s.origin, s.isRead = origin, origin.Kind == retry.Read
+		s.origin = origin
+		s.isRead = origin.Kind == retry.Read
 		s.isPlain = s.isRead || origin.IsPlain
 		s.origin.Tally.Attempts = 1
 	}
@@ -70,7 +74,8 @@ func (s *Series) IsStored() bool { return s.mayBeStored }
 
 // Publish says that the caller's stream is being given the id of the current run. Nothing is stored yet.
 func (s *Series) Publish(where Location) {
-	s.origin.Tally, s.record = s.Tally(), task.NewRecord(where.TaskID)
+	s.origin.Tally = s.Tally()
+	s.record = task.NewRecord(where.TaskID)
 	s.publicContext = where.ContextID
 	if s.Group != nil {
 		s.Group.streams.Store(where.TaskID, where.Upstream)
@@ -91,7 +96,8 @@ func (s *Series) Fail(ctx context.Context, where Location, failure Failure) Outp
 		s.isJudged = true
 		s.Gate.Failed(s.ticket, time.Since(s.began))
 	}
-	if failure.At = time.Now(); s.IsExiting() {
+	failure.At = time.Now()
+	if s.IsExiting() {
 		failure.Obstacle = retry.Exiting
 	}
 	s.failure = Event{Kind: RunFailed, Run: s.record.Latest, Where: where, Failure: failure, Began: s.began, Origin: &s.origin}
@@ -178,7 +184,8 @@ func (s *Series) endClaim(ctx context.Context) {
 		close(s.claim.fate)
 		s.claim = nil
 	} else if s.claim.await(ctx, lease.Claim.Length) {
-		s.record, s.claim = s.claim.record, nil
+		s.record = s.claim.record
+		s.claim = nil
 	}
 }
 

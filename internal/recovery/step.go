@@ -30,7 +30,8 @@ func Step(r task.Record, e Event, p retry.Policy, now time.Time, jitter float64)
 		return r, Output{Show: ShowWorking, IsStale: true}
 	}
 	if e.Failure.LostTo != "" && r.Ending == "" && r.Phase != task.Starting {
-		r.LostTo, r.PublicContext = e.Failure.LostTo, cmp.Or(r.PublicContext, a2a.Storable(e.Where.ContextID))
+		r.LostTo = e.Failure.LostTo
+		r.PublicContext = cmp.Or(r.PublicContext, a2a.Storable(e.Where.ContextID))
 	}
 	m := machine{r, e, p, now, jitter, Output{}}
 	switch e.Kind {
@@ -82,7 +83,8 @@ func (m *machine) holdsClaim() bool {
 }
 
 func (m *machine) runFailed() {
-	r, e := &m.r, &m.e
+	r := &m.r
+	e := &m.e
 	isUndecided := r.Phase == task.Running || r.Phase == task.Inspecting
 	switch {
 	case r.Ending.IsFinal():
@@ -94,7 +96,8 @@ func (m *machine) runFailed() {
 		m.failedWithoutSend()
 		m.out.IsJudged = r.Ending.IsFinal()
 	case r.Phase == task.Starting && e.By != r.Claimant:
-		if m.out.Show = ShowWorking; !m.now.Before(r.Due) {
+		m.out.Show = ShowWorking
+		if !m.now.Before(r.Due) {
 			m.finish(task.Lost, retry.OutcomeUnknown)
 		}
 	default:
@@ -106,18 +109,23 @@ var shownAfter = map[task.Ending]Show{task.Failed: ShowFailure, task.Canceled: S
 
 // decide is for a failure that no call with the send has judged yet.
 func (m *machine) decide() {
-	r, f, origin := &m.r, &m.e.Failure, m.e.Origin
-	isNewRun, namedNoTask := r.Phase == task.Starting, m.e.Where.TaskID == ""
+	r := &m.r
+	f := &m.e.Failure
+	origin := m.e.Origin
+	isNewRun := r.Phase == task.Starting
+	namedNoTask := m.e.Where.TaskID == ""
 	if isNewRun && namedNoTask && f.IsRefusal && r.Accepted > 0 && origin.Kind != retry.Read {
 		m.finish(task.Failed, retry.Refused)
 		m.out.Show = ShowEarlierFailure
 		return
 	}
 	if r.Attempts == 0 {
-		r.Tally, r.MessageID = origin.Tally, a2a.Storable(origin.MessageID)
+		r.Tally = origin.Tally
+		r.MessageID = a2a.Storable(origin.MessageID)
 	}
 	if r.Phase != task.Inspecting && r.Ending == "" {
-		if r.Due = cmp.Or(f.At, m.now); f.Verdict.Outcome != classify.NotStarted {
+		r.Due = cmp.Or(f.At, m.now)
+		if f.Verdict.Outcome != classify.NotStarted {
 			r.Accepted++
 		}
 	}
@@ -144,16 +152,21 @@ func (m *machine) decide() {
 	case (decision.Retry || decision.Reason == retry.Unread) && m.waited() > m.p.MaxWait: // Nobody has asked since it failed.
 		m.finish(task.Failed, retry.PastMaxWait)
 	case decision.Retry:
-		r.Phase, r.Due, r.Waited = task.Waiting, r.Due.Add(decision.Wait), r.Waited+decision.Wait
-		r.WasUnexplained, r.WasStalled = r.WasUnexplained || decision.Reason == retry.Unexplained, r.WasStalled || decision.Reason == retry.Stalled
+		r.Phase = task.Waiting
+		r.Due = r.Due.Add(decision.Wait)
+		r.Waited = r.Waited + decision.Wait
+		r.WasUnexplained = r.WasUnexplained || decision.Reason == retry.Unexplained
+		r.WasStalled = r.WasStalled || decision.Reason == retry.Stalled
 		m.out = Output{Show: ShowWorking, Do: Wait, Decision: decision}
 	case decision.Reason == retry.Unread:
-		r.Phase, m.out = task.Inspecting, Output{Show: ShowWorking, Do: Inspect}
+		r.Phase = task.Inspecting
+		m.out = Output{Show: ShowWorking, Do: Inspect}
 	case s.MayBeLive && isNewRun && namedNoTask:
 		m.finish(task.Lost, decision.Reason)
 	case s.MayBeLive: // Gets will show how it goes on.
 		m.end(task.Stopped, ResultFailure)
-		m.out.Show, m.out.Decision = ShowFailure, decision
+		m.out.Show = ShowFailure
+		m.out.Decision = decision
 	default:
 		m.finish(task.Failed, decision.Reason)
 	}
@@ -177,9 +190,11 @@ func (m *machine) failedWithoutSend() {
 
 // await is for a task whose failure has been judged. It may be Starting if this call has claimed a run and not yet sent it.
 func (m *machine) await() {
-	r, e := &m.r, &m.e
+	r := &m.r
+	e := &m.e
 	isClaimed := r.Phase == task.Starting
-	switch m.out.Show = ShowWorking; {
+	m.out.Show = ShowWorking
+	switch {
 	case m.isStopped():
 		m.finish(task.Failed, retry.Stopped)
 	case e.Failure.Obstacle != "":
@@ -189,7 +204,8 @@ func (m *machine) await() {
 	case !r.Deadline.IsZero() && !m.now.Before(r.Deadline):
 		m.finish(task.Failed, retry.PastDeadline)
 	case isClaimed:
-		r.Due, m.out.Do = m.now.Add(lease.Claim.Length), Start
+		r.Due = m.now.Add(lease.Claim.Length)
+		m.out.Do = Start
 	case m.waited() > m.p.MaxWait:
 		m.finish(task.Failed, retry.PastMaxWait)
 	case r.Phase == task.Inspecting:
@@ -199,8 +215,13 @@ func (m *machine) await() {
 	case !e.Admitted:
 		m.out.Do = AskGate
 	default:
-		r.Waited, r.Attempts, r.Latest = m.waited(), r.Attempts+1, r.Latest+1
-		r.Phase, r.Claimant, r.Due, m.out.Do = task.Starting, e.By, m.now.Add(lease.Claim.Length), Start
+		r.Waited = m.waited()
+		r.Attempts = r.Attempts + 1
+		r.Latest = r.Latest + 1
+		r.Phase = task.Starting
+		r.Claimant = e.By
+		r.Due = m.now.Add(lease.Claim.Length)
+		m.out.Do = Start
 	}
 }
 
@@ -232,16 +253,21 @@ func (m *machine) runStarted() {
 
 // locate makes the run that the event is about the current one.
 func (m *machine) locate() {
-	r, where := &m.r, m.e.Where
+	r := &m.r
+	where := m.e.Where
 	if r.Phase == task.Starting {
-		r.Phase, r.Run, r.CurrentID, r.LostTo = task.Running, r.Latest, where.TaskID, ""
+		r.Phase = task.Running
+		r.Run = r.Latest
+		r.CurrentID = where.TaskID
+		r.LostTo = ""
 	} else if r.CurrentID == "" {
 		r.CurrentID = where.TaskID
 	}
 	if r.Run == 0 && r.PublicContext == "" {
 		r.PublicContext = a2a.Storable(where.ContextID)
 	}
-	if r.Upstream = cmp.Or(where.Upstream, r.Upstream); r.PublicContext != "" && where.ContextID != r.PublicContext {
+	r.Upstream = cmp.Or(where.Upstream, r.Upstream)
+	if r.PublicContext != "" && where.ContextID != r.PublicContext {
 		r.CurrentContext = cmp.Or(a2a.Storable(where.ContextID), r.CurrentContext)
 	}
 }
@@ -260,11 +286,13 @@ func (m *machine) streamClosed() {
 
 // stop holds a recovery up while a cancel or the like is on its way, and ends it unless the agent refuses.
 func (m *machine) stop() {
-	r, e := &m.r, &m.e
+	r := &m.r
+	e := &m.e
 	switch {
 	case e.Kind == StopRefused:
 		others := slices.DeleteFunc(strings.Fields(r.Stopper), func(stopper string) bool { return stopper == e.By })
-		if r.Stopper = strings.Join(others, " "); r.Stopper == "" {
+		r.Stopper = strings.Join(others, " ")
+		if r.Stopper == "" {
 			r.StopBy = time.Time{}
 		}
 	case r.Ending.IsFinal():
@@ -291,20 +319,25 @@ func (m *machine) holdUp() {
 	case len(stoppers) > 0:
 		r.Stopper += " " + m.e.By
 	default:
-		r.Stopper, r.StopBy = m.e.By, m.now.Add(stopLimit)
+		r.Stopper = m.e.By
+		r.StopBy = m.now.Add(stopLimit)
 	}
 }
 
 // taskCreated replaces the record of an earlier task that had the id, and notes a context that has two.
 func (m *machine) taskCreated() {
-	r, e := &m.r, &m.e
+	r := &m.r
+	e := &m.e
 	messageID := a2a.Storable(e.Origin.MessageID)
 	if isSameTask := r.MessageID != "" && r.MessageID == messageID; isSameTask || !r.IsStored() && e.PublicContext == "" {
 		return
 	}
 	fresh := task.NewRecord(r.PublicID)
-	fresh.MessageID, fresh.Updated, fresh.Expires = messageID, r.Updated, r.Expires
-	if fresh.PublicContext = e.PublicContext; e.PublicContext != "" {
+	fresh.MessageID = messageID
+	fresh.Updated = r.Updated
+	fresh.Expires = r.Expires
+	fresh.PublicContext = e.PublicContext
+	if e.PublicContext != "" {
 		fresh.CurrentContext = e.Where.ContextID
 	}
 	*r = fresh
@@ -317,7 +350,9 @@ func (m *machine) finish(ending task.Ending, why retry.Reason) {
 		result = ResultStopped
 	}
 	m.end(ending, result)
-	m.out.Show, m.out.Do, m.out.Decision = shownAfter[ending], Nothing, retry.Decision{Reason: why}
+	m.out.Show = shownAfter[ending]
+	m.out.Do = Nothing
+	m.out.Decision = retry.Decision{Reason: why}
 }
 
 // end rules out any further run.
@@ -329,5 +364,7 @@ func (m *machine) end(ending task.Ending, result Result) {
 	if wasRecovering := r.Latest > 0 || r.Phase != task.Running || r.CurrentID != r.PublicID; r.Ending == "" && r.PublicID != "" && wasRecovering {
 		m.out.Result = result
 	}
-	r.Ending, r.Stopper, r.StopBy = ending, "", time.Time{}
+	r.Ending = ending
+	r.Stopper = ""
+	r.StopBy = time.Time{}
 }

@@ -44,7 +44,9 @@ func (h *handle) failedRun(e *Event) FailedRun {
 		run.ContextID = a2a.Storable(cmp.Or(e.Origin.ContextID, e.Where.ContextID))
 	}
 	if sent := h.sent; sent != nil && r.Attempts == 0 {
-		run.Number, run.MessageID, run.Began = sent.Tally.Attempts, sent.MessageID, sent.Saved
+		run.Number = sent.Tally.Attempts
+		run.MessageID = sent.MessageID
+		run.Began = sent.Saved
 	}
 	return run
 }
@@ -66,15 +68,21 @@ func reasonFor(e *Event, out Output) retry.Reason {
 }
 
 func addFailure(story *task.Story, failed FailedRun) {
-	story.MessageID, story.ContextID = cmp.Or(story.MessageID, failed.MessageID), cmp.Or(story.ContextID, failed.ContextID)
+	story.MessageID = cmp.Or(story.MessageID, failed.MessageID)
+	story.ContextID = cmp.Or(story.ContextID, failed.ContextID)
 	run := story.Run(cmp.Or(failed.Number, max(len(story.Runs), 1)))
-	failed.Number, failed.Began, failed.Ended = run.Number, cmp.Or(run.Began, failed.Began).UTC(), failed.Ended.UTC()
-	failed.TaskID, failed.Upstream = cmp.Or(failed.TaskID, run.TaskID), cmp.Or(failed.Upstream, run.Upstream)
+	failed.Number = run.Number
+	failed.Began = cmp.Or(run.Began, failed.Began).UTC()
+	failed.Ended = failed.Ended.UTC()
+	failed.TaskID = cmp.Or(failed.TaskID, run.TaskID)
+	failed.Upstream = cmp.Or(failed.Upstream, run.Upstream)
 	*run = failed.Run
 }
 
 func endStory(story *task.Story, end End, why retry.Reason) {
-	story.End, story.Reason, story.Ended = string(end), string(why), time.Now().UTC()
+	story.End = string(end)
+	story.Reason = string(why)
+	story.Ended = time.Now().UTC()
 	if last := len(story.Runs) - 1; end == EndAnswered && last >= 0 && story.Runs[last].Ended.IsZero() {
 		story.Runs[last].Ended = story.Ended
 	}
@@ -82,8 +90,10 @@ func endStory(story *task.Story, end End, why retry.Reason) {
 
 // updateStory brings a task's story and mark in line with a change to its stored record.
 func (h *handle) updateStory(ctx context.Context, before task.Record, e *Event, out Output) {
-	r, hasEnded := h.record, h.record.Ending != before.Ending
-	isRecovery, isReplaced := r.Latest > 0 || r.Phase != task.Running, e.Kind == TaskCreated && before.IsStored() && r != before
+	r := h.record
+	hasEnded := h.record.Ending != before.Ending
+	isRecovery := r.Latest > 0 || r.Phase != task.Running
+	isReplaced := e.Kind == TaskCreated && before.IsStored() && r != before
 	hasStarted := e.Kind == RunStarted && r.Run != before.Run
 	if !out.IsJudged && !hasStarted && !isReplaced && (!hasEnded || !isRecovery) {
 		return
@@ -108,11 +118,14 @@ func (h *handle) updateStory(ctx context.Context, before task.Record, e *Event, 
 			addFailure(&story, h.failedRun(e))
 		case hasStarted:
 			run := story.Run(r.Attempts)
-			run.TaskID, run.Upstream, run.Began = r.CurrentID, r.Upstream, before.Updated
+			run.TaskID = r.CurrentID
+			run.Upstream = r.Upstream
+			run.Began = before.Updated
 		}
 		switch {
 		case r.Ending == "":
-			story.End, story.Ended = "", time.Time{}
+			story.End = ""
+			story.Ended = time.Time{}
 		case out.Result == ResultSuccess:
 			endStory(&story, EndAnswered, "")
 		case hasEnded && story.End == string(task.Stopped) && reasonFor(e, out) == retry.NoSend: // The stop is why there is none.
@@ -172,13 +185,16 @@ func (s *Series) Answered(ctx context.Context, where Location, end End) {
 	story := &early.story
 	if story.End == "" {
 		run := story.Run(s.Tally().Attempts)
-		run.TaskID, run.Upstream, run.Began = where.TaskID, where.Upstream, s.began.UTC()
+		run.TaskID = where.TaskID
+		run.Upstream = where.Upstream
+		run.Began = s.began.UTC()
 		endStory(story, end, "")
 	}
 	if end == EndAbandoned {
 		where = Location{} // The caller has none of the agent's ids.
 	}
-	story.ID, story.ContextID = cmp.Or(where.TaskID, story.MessageID), cmp.Or(a2a.Storable(where.ContextID), story.ContextID)
+	story.ID = cmp.Or(where.TaskID, story.MessageID)
+	story.ContextID = cmp.Or(a2a.Storable(where.ContextID), story.ContextID)
 	s.storeStory(ctx)
 }
 

@@ -162,7 +162,8 @@ func (h *handle) apply(ctx context.Context, e Event, limit time.Duration) (out O
 		return Output{}, err
 	}
 	h.record = after
-	if h.report(&e, out); after.Ending != "" && before.Ending == "" {
+	h.report(&e, out)
+	if after.Ending != "" && before.Ending == "" {
 		h.Ledger.Forget(ctx, after.PublicID)
 	}
 	h.updateStory(ctx, before, &e, out)

@@ -64,7 +64,8 @@ func (s *Supervisor) Open(ctx context.Context, publicID string, reporter Reporte
 // Refresh reads the record again.
 func (t *Task) Refresh(ctx context.Context) {
 	var record task.Record
-	if record, t.lookupErr = t.Ledger.Lookup(ctx, t.record.PublicID); t.lookupErr == nil {
+	record, t.lookupErr = t.Ledger.Lookup(ctx, t.record.PublicID)
+	if t.lookupErr == nil {
 		t.record = record
 		t.report(nil, Output{})
 	}
@@ -123,7 +124,8 @@ func (t *Task) Running(hasOutput bool) {
 // Finished says that the current run has ended well, or waits for input.
 func (t *Task) Finished(ctx context.Context) {
 	// If a write fails, the healthy answer passes, and the next read tries again.
-	switch t.Running(true); {
+	t.Running(true)
+	switch {
 	case t.record.Attempts > 0 && t.record.Ending == "":
 		_, _ = t.apply(ctx, Event{Kind: RunFinished, Run: t.record.Run}, writeLimit)
 	case t.mayBeSavedElsewhere(ctx):
@@ -161,7 +163,8 @@ func (t *Task) Failed(ctx context.Context, where Location, failure Failure, agen
 	if t.lookupErr != nil {
 		return lastResort(&failure, t.record, t.lookupErr)
 	}
-	failure.Work, t.roll = retry.UnknownWork, t.jitter()
+	failure.Work = retry.UnknownWork
+	t.roll = t.jitter()
 	event := Event{Kind: RunFailed, Run: t.record.Run, Where: where, Failure: failure, StreamIsOpen: t.hasOpenStream()}
 	r := reader{agent: agent, effects: effects{handle: &t.handle, event: event, inspect: agent.Inspect}}
 	before := t.record
@@ -178,7 +181,8 @@ func (t *Task) Failed(ctx context.Context, where Location, failure Failure, agen
 
 // recordAside waits only a moment for a write on which the answer does not depend.
 func (t *Task) recordAside(ctx context.Context, e Event) {
-	own, done := t.handle, make(chan struct{})
+	own := t.handle
+	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		ctx := context.WithoutCancel(ctx)

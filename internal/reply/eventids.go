@@ -28,14 +28,16 @@ func (f *idRemover) remove(p []byte) []byte {
 	for len(p) > 0 {
 		switch {
 		case f.state == afterIDLineCR:
-			f.state, p = atLineStart, bytes.TrimPrefix(p, []byte("\n"))
+			f.state = atLineStart
+			p = bytes.TrimPrefix(p, []byte("\n"))
 		case f.state != atLineStart:
 			end := bytes.IndexAny(p, "\r\n") + 1
 			line := p
 			if end > 0 {
 				line = p[:end]
 			}
-			if p = p[len(line):]; f.state == inOtherLine {
+			p = p[len(line):]
+			if f.state == inOtherLine {
 				out = append(out, line...)
 			}
 			if end > 0 && f.state == inIDLine && line[end-1] == '\r' {
@@ -44,11 +46,16 @@ func (f *idRemover) remove(p []byte) []byte {
 				f.state = atLineStart
 			}
 		case p[0] == idField[f.matched]:
-			if f.matched, p = f.matched+1, p[1:]; f.matched == len(idField) {
-				f.state, f.matched = inIDLine, 0
+			f.matched = f.matched + 1
+			p = p[1:]
+			if f.matched == len(idField) {
+				f.state = inIDLine
+				f.matched = 0
 			}
 		default:
-			out, f.state, f.matched = append(out, idField[:f.matched]...), inOtherLine, 0
+			out = append(out, idField[:f.matched]...)
+			f.state = inOtherLine
+			f.matched = 0
 		}
 	}
 	return out

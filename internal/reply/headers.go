@@ -21,13 +21,16 @@ const (
 
 // passedHeader returns the response's own headers, corrected for a body that starts with first.
 func (r *Reply) passedHeader(first *a2a.Event) http.Header {
-	header, format := r.header, r.response.Format
+	header := r.header
+	format := r.response.Format
 	if r.call.Operation == "" {
 		return header
 	}
-	if r.edited = first.Changed || format.CarriesMany(); r.edited {
+	r.edited = first.Changed || format.CarriesMany()
+	if r.edited {
 		httpmsg.BodyEdited(header)
-		if header["Content-Length"] = nil; format == frame.Document && first.Kind == frame.Whole && header["Trailer"] == nil {
+		header["Content-Length"] = nil
+		if format == frame.Document && first.Kind == frame.Whole && header["Trailer"] == nil {
 			header["Content-Length"] = []string{strconv.Itoa(len(first.Bytes))}
 		}
 	}

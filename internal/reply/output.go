@@ -24,7 +24,8 @@ func (r *Reply) Inform(status int, header http.Header) {
 }
 
 func (r *Reply) commit(status int, header http.Header, format frame.Format) {
-	r.state, r.sent = headersSent, format
+	r.state = headersSent
+	r.sent = format
 	r.exposeToBrowsers(header)
 	httpmsg.Replace(r.w.Header(), header)
 	r.w.WriteHeader(status)
@@ -34,7 +35,9 @@ func (r *Reply) send(p []byte) {
 	if r.err != nil || len(p) == 0 {
 		return
 	}
-	if r.state, r.lastByte = delivering, p[len(p)-1]; r.batch == nil && len(p) < r.batchSize {
+	r.state = delivering
+	r.lastByte = p[len(p)-1]
+	if r.batch == nil && len(p) < r.batchSize {
 		r.batch = batches.Get().(*bufio.Writer)
 		r.batch.Reset(r.w)
 	}
@@ -69,7 +72,8 @@ func (r *Reply) StartBatch(size int) { r.batchSize = size }
 
 // EndBatch writes what has been joined.
 func (r *Reply) EndBatch() {
-	if r.batchSize = 0; r.batch != nil {
+	r.batchSize = 0
+	if r.batch != nil {
 		r.err = cmp.Or(r.err, r.batch.Flush())
 		r.batch.Reset(nil)
 		batches.Put(r.batch)

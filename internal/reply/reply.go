@@ -65,7 +65,10 @@ type shape interface {
 }
 
 // Init must come before any other use.
-func (r *Reply) Init(w http.ResponseWriter, call *a2a.Call) { r.w, r.call = w, call }
+func (r *Reply) Init(w http.ResponseWriter, call *a2a.Call) {
+	r.w = w
+	r.call = call
+}
 
 // Begin starts on an attempt's response. Nothing is sent yet.
 func (r *Reply) Begin(response *a2a.Response) {
@@ -78,7 +81,11 @@ func (r *Reply) BeginWithout(header http.Header) {
 	if r.header[allowOriginHeader] != nil {
 		r.withCORS = r.header
 	}
-	r.header, r.response, r.begun, r.edited, r.late = header, nil, false, false, r.state != uncommitted
+	r.header = header
+	r.response = nil
+	r.begun = false
+	r.edited = false
+	r.late = r.state != uncommitted
 	r.ids = idRemover{}
 }
 
@@ -111,7 +118,8 @@ func (r *Reply) Write(event *a2a.Event) {
 
 // Fail ends the response with an error of our own, in whatever shape the caller can still take.
 func (r *Reply) Fail(fault a2a.Fault) {
-	encoded, shape := r.call.Dialect.Error(r.call, fault), r.shape()
+	encoded := r.call.Dialect.Error(r.call, fault)
+	shape := r.shape()
 	if encoded.Status == http.StatusOK && r.call.Dialect.Expects(r.call) == frame.Events {
 		shape = events{} // Some clients take plain JSON under 200 for an empty stream.
 	}

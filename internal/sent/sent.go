@@ -23,7 +23,8 @@ func (s *Words) AddText(text string) { textPairs(text, s.add) }
 func (s *Words) Has(text string) bool {
 	var all, missing int
 	textPairs(text, func(pair uint32) {
-		if all++; s.pairs[pair/64]&(1<<(pair%64)) == 0 {
+		all++
+		if s.pairs[pair/64]&(1<<(pair%64)) == 0 {
 			missing++
 		}
 	})
@@ -45,7 +46,8 @@ func textPairs(text string, yield func(uint32)) {
 func scanPairs[T string | []byte](w *wordReader, text T, yield func(uint32)) {
 	const spread = 0x9E3779B1
 	for i := range len(text) {
-		c, wasEscaped := text[i], w.isEscaped
+		c := text[i]
+		wasEscaped := w.isEscaped
 		w.isEscaped = c == '\\'
 		switch {
 		case !wasEscaped && ('a' <= c|' ' && c|' ' <= 'z' || '0' <= c && c <= '9'):
@@ -54,7 +56,8 @@ func scanPairs[T string | []byte](w *wordReader, text T, yield func(uint32)) {
 			if w.last != 0 {
 				yield((w.last>>1 ^ w.current) * spread / (1 << 32 / setBits))
 			}
-			w.last, w.current = w.current, 0
+			w.last = w.current
+			w.current = 0
 		}
 	}
 }

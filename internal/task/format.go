@@ -72,7 +72,9 @@ func decodeRecord(data []byte, keep time.Duration) (Record, error) {
 		err = ErrDamaged
 	}
 	if stored.Version == 1 {
-		if r.Accepted, r.Expires = r.Attempts, r.Updated.Add(keep); r.Phase == Starting {
+		r.Accepted = r.Attempts
+		r.Expires = r.Updated.Add(keep)
+		if r.Phase == Starting {
 			r.Latest = 1
 		}
 	}
@@ -83,7 +85,9 @@ func encodeRecord(r Record) ([]byte, error) {
 	if !r.valid() {
 		return nil, errInvalid
 	}
-	r.Due, r.Deadline, r.StopBy = r.Due.UTC(), r.Deadline.UTC(), r.StopBy.UTC()
+	r.Due = r.Due.UTC()
+	r.Deadline = r.Deadline.UTC()
+	r.StopBy = r.StopBy.UTC()
 	return json.Marshal(storedRecord{formatVersion, r})
 }
 

@@ -40,7 +40,8 @@ const (
 
 // Save keeps a copy of send for an hour: in the store if there is a secret and the store takes it, or else in memory if it fits.
 func (l *Ledger) Save(ctx context.Context, publicID string, send Send) Place {
-	u, key := l.begin(ctx, QuickLimit), KeyOf(l.Name, Sends, publicID)
+	u := l.begin(ctx, QuickLimit)
+	key := KeyOf(l.Name, Sends, publicID)
 	defer u.cancel()
 	send.Saved = time.Now().UTC()
 	if l.sealer != nil && u.storeSend(key, send) {
@@ -92,10 +93,12 @@ func (l *Ledger) Saved(ctx context.Context, publicID string) (*Send, error) {
 }
 
 func (u use) send(key Key) (send *Send, data []byte, err error) {
-	if data, err = u.get(key); data == nil {
+	data, err = u.get(key)
+	if data == nil {
 		return nil, nil, err
 	}
-	if send, err = unseal(u.sealer, key, data); err != nil {
+	send, err = unseal(u.sealer, key, data)
+	if err != nil {
 		return nil, nil, u.unreadable(key, err)
 	}
 	if time.Since(send.Saved) > sendLifetime {
@@ -107,7 +110,8 @@ func (u use) send(key Key) (send *Send, data []byte, err error) {
 // Forget deletes a task's send, if there is one.
 func (l *Ledger) Forget(ctx context.Context, publicID string) {
 	key := KeyOf(l.Name, Sends, publicID)
-	if l.Memory.forget(key); l.sealer != nil {
+	l.Memory.forget(key)
+	if l.sealer != nil {
 		u := l.begin(ctx, QuickLimit)
 		defer u.cancel()
 		_, _ = u.delete(key) // The fault has been reported, and a sweep deletes the send later.
@@ -115,7 +119,8 @@ func (l *Ledger) Forget(ctx context.Context, publicID string) {
 }
 
 func (s Send) clone() *Send {
-	s.Header, s.Body = s.Header.Clone(), bytes.Clone(s.Body)
+	s.Header = s.Header.Clone()
+	s.Body = bytes.Clone(s.Body)
 	return &s
 }
 

@@ -67,7 +67,8 @@ func (l *Ledger) UpdateActive(ctx context.Context, id string, wait time.Duration
 func (l *Ledger) Actives(ctx context.Context, after string, limit int) (marks []Active, next string, err error) {
 	items, err := l.Store.List(ctx, Key{l.Name, Actives, after}, limit+1)
 	if len(items) > limit {
-		items, next = items[:limit], items[limit-1].Digest
+		next = items[limit-1].Digest
+		items = items[:limit]
 	}
 	for _, item := range items {
 		mark, err := valueIn[Active](item.Value)

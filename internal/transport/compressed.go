@@ -49,7 +49,8 @@ type decodedRequest struct {
 // decode makes a compressed call a plain one, and leaves any other request as it was. It
 // returns an error for one that may be a call and cannot be read, with what is known of that call.
 func (d *decodedRequest) decode(r *http.Request, detected a2a.Call) (a2a.Call, error) {
-	if d.reader = detected.Dialect.ReadRequest(detected, r.Header, nil); d.reader == nil {
+	d.reader = detected.Dialect.ReadRequest(detected, r.Header, nil)
+	if d.reader == nil {
 		return detected, nil
 	}
 	defer d.reader.Close()
@@ -65,12 +66,15 @@ func (d *decodedRequest) decode(r *http.Request, detected a2a.Call) (a2a.Call, e
 	}
 	delete(r.Header, "Expect") // Reading has answered it.
 	call, recognition := d.reader.Call()
-	body, isUnheld := io.MultiReader(&d.zipped.bytes, r.Body), errors.Is(err, a2a.ErrTooLarge) || errors.Is(err, memory.ErrSpent)
+	body := io.MultiReader(&d.zipped.bytes, r.Body)
+	isUnheld := errors.Is(err, a2a.ErrTooLarge) || errors.Is(err, memory.ErrSpent)
 	switch {
 	case isUnheld && (recognition == a2a.Recognised || recognition == a2a.Undecided):
 		return call, err
 	case err == nil && recognition == a2a.Recognised:
-		body, r.ContentLength, r.TransferEncoding = &d.plain.bytes, int64(d.plain.bytes.Len()), nil
+		body = &d.plain.bytes
+		r.ContentLength = int64(d.plain.bytes.Len())
+		r.TransferEncoding = nil
 		httpmsg.BodyReplaced(r.Header)
 		r.Header.Set("Content-Length", strconv.Itoa(d.plain.bytes.Len()))
 	}
@@ -100,7 +104,8 @@ type boundedBuffer struct {
 }
 
 func (b *boundedBuffer) Write(p []byte) (int, error) {
-	switch b.bytes.Write(p); {
+	b.bytes.Write(p)
+	switch {
 	case b.bytes.Len() > b.limit:
 		return len(p), a2a.ErrTooLarge
 	case !b.memory.Resize(b.bytes.Cap()):

@@ -51,7 +51,8 @@ func (d *gzipDecoder) Feed(p []byte) {
 		return
 	}
 	size := len(d.original) + len(p)
-	if d.lost = d.lost || d.hasPassedAny() || size > d.run.exchange.settings.MaxBuffer || !d.memory.Resize(size+size/4); d.lost {
+	d.lost = d.lost || d.hasPassedAny() || size > d.run.exchange.settings.MaxBuffer || !d.memory.Resize(size+size/4)
+	if d.lost {
 		d.original = nil
 		d.memory.Release()
 	} else {
@@ -61,7 +62,9 @@ func (d *gzipDecoder) Feed(p []byte) {
 }
 
 func (d *gzipDecoder) End(how frame.Ending, trailers http.Header) {
-	if d.ending, d.trailers = &how, trailers; d.gunzip != nil {
+	d.ending = &how
+	d.trailers = trailers
+	if d.gunzip != nil {
 		d.gunzip.End()
 	}
 }
@@ -79,7 +82,8 @@ func (d *gzipDecoder) Next() *a2a.Event {
 				*d.ending = frame.Cut
 			}
 			d.Decoder.End(*d.ending, d.trailers)
-			d.ending, d.ended = nil, true
+			d.ending = nil
+			d.ended = true
 		}
 	}
 }
@@ -99,11 +103,13 @@ func (d *gzipDecoder) decodeMore() bool {
 	}
 	r := d.run
 	r.request.Record.PassedThrough(err)
-	if d.broken = d.lost || d.hasPassedAny(); d.broken {
+	d.broken = d.lost || d.hasPassedAny()
+	if d.broken {
 		return false
 	}
 	d.Close()
-	d.Decoder, d.gunzip = new(a2a.Unread), nil
+	d.Decoder = new(a2a.Unread)
+	d.gunzip = nil
 	r.exchange.Request.Lock() // A keep-alive may be reading the response.
 	r.response.Format = frame.Opaque
 	r.response.Header["Content-Encoding"] = d.encoding
@@ -118,7 +124,8 @@ func (d *gzipDecoder) chooseEncoding(event *a2a.Event) *a2a.Event {
 	case d.gunzip == nil:
 	case r.response.Format == frame.Document && event.Kind == frame.Whole && !event.Changed && !d.lost &&
 		!r.request.Reading.Plain && !r.exchange.output.Committed() && httpmsg.AcceptsGzip(r.exchange.intake.acceptEncoding):
-		event.Bytes, r.response.Header["Content-Encoding"] = d.original, d.encoding
+		event.Bytes = d.original
+		r.response.Header["Content-Encoding"] = d.encoding
 	default:
 		event.Changed = true
 	}
@@ -133,7 +140,8 @@ func (d *gzipDecoder) Remainder() frame.Remainder {
 }
 
 func (d *gzipDecoder) Close() {
-	if d.Decoder.Close(); d.gunzip != nil {
+	d.Decoder.Close()
+	if d.gunzip != nil {
 		d.gunzip.Close()
 	}
 	d.memory.Release()

@@ -26,17 +26,20 @@ func (d *lineDecoder) Next() *a2a.Event {
 			if event == nil {
 				return nil
 			}
-			d.rest, d.hasEnded = event.Bytes, event.Kind == frame.LastPart
+			d.rest = event.Bytes
+			d.hasEnded = event.Kind == frame.LastPart
 		}
 		taken := d.rest[:min(len(d.rest), maxLine-len(d.line))]
 		if end := bytes.IndexByte(taken, '\n'); end >= 0 {
 			taken = taken[:end+1]
 		}
-		d.line, d.rest = append(d.line, taken...), d.rest[len(taken):]
+		d.line = append(d.line, taken...)
+		d.rest = d.rest[len(taken):]
 	}
 	d.event = a2a.Event{Piece: frame.Piece{Kind: frame.Part, Bytes: d.line}}
 	if len(d.line) == 0 {
-		d.event.Kind, d.hasEnded = frame.LastPart, false
+		d.event.Kind = frame.LastPart
+		d.hasEnded = false
 	}
 	d.line = d.line[:0]
 	return &d.event

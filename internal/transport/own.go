@@ -128,7 +128,8 @@ func (s *collector) unreadable(problem error) *stage.Event {
 func (s *collector) decode(trailers http.Header) *stage.Event {
 	if httpmsg.EncodingOf(s.response.Header) == httpmsg.Gzip {
 		var err error
-		if s.body, err = frame.Gunzipped(s.body, &s.response.Limits); err != nil {
+		s.body, err = frame.Gunzipped(s.body, &s.response.Limits)
+		if err != nil {
 			return s.unreadable(err)
 		}
 	}

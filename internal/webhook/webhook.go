@@ -75,7 +75,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	}
 	httpmsg.BodyEdited(r.Header)
 	if first.Kind == frame.Whole {
-		r.ContentLength, r.TransferEncoding = int64(len(first.Bytes)), nil
+		r.ContentLength = int64(len(first.Bytes))
+		r.TransferEncoding = nil
 		r.Header.Set("Content-Length", strconv.Itoa(len(first.Bytes)))
 	} else {
 		r.ContentLength = -1
@@ -135,7 +136,8 @@ func (b *pushedBody) fill() frame.Piece {
 			b.ready = event.Bytes
 			return event.Piece
 		}
-		if b.drained = b.err != nil; b.drained {
+		b.drained = b.err != nil
+		if b.drained {
 			return frame.Piece{}
 		}
 		_, _ = b.readSource(b.chunk) // The decoder has the bytes, and b the error.
@@ -147,7 +149,8 @@ func (b *pushedBody) readSource(p []byte) (n int, err error) {
 		return 0, b.err
 	}
 	n, b.err = b.ReadCloser.Read(p)
-	if b.decoder.Feed(p[:n]); b.err != nil {
+	b.decoder.Feed(p[:n])
+	if b.err != nil {
 		// Even after a cut the receiver gets what came, and then the same error.
 		b.decoder.End(frame.Clean, nil)
 	}

@@ -53,7 +53,8 @@ func Compile(patterns []string, vocabulary Vocabulary) (*Set, error) {
 		}
 	}
 	set.lexicon.linkPrefixes()
-	set.phrases, set.idioms = c.phrases.build(set.lexicon.size()), idioms.build(set.lexicon.size())
+	set.phrases = c.phrases.build(set.lexicon.size())
+	set.idioms = idioms.build(set.lexicon.size())
 	sides := c.sides
 	set.scratch.New = func() any {
 		return &search{set: set, latest: make([]span, sides), found: make([]span, len(set.clauses))}
@@ -88,16 +89,20 @@ func (c *compiler) clause(source string) (int32, error) {
 	if index, known := c.clauses[source]; known {
 		return index, nil
 	}
-	operator, maxGap := "~", int32(nearGap)
+	operator := "~"
+	maxGap := int32(nearGap)
 	if i := strings.IndexAny(source, "+>"); i >= 0 {
-		operator, maxGap = source[i:i+1], closeGap
+		operator = source[i : i+1]
+		maxGap = closeGap
 	}
-	sides, index := strings.Split(source, operator), narrow(len(c.set.clauses))
+	sides := strings.Split(source, operator)
+	index := narrow(len(c.set.clauses))
 	if len(sides) > maxSides {
 		return 0, fmt.Errorf("a clause has over %d sides", maxSides)
 	}
 	c.set.clauses = append(c.set.clauses, clause{firstSide: c.sides, sides: narrow(len(sides)), maxGap: maxGap, ordered: operator == ">"})
-	c.set.allSides, c.sides = append(c.set.allSides, 1<<len(sides)-1), c.sides+narrow(len(sides))
+	c.set.allSides = append(c.set.allSides, 1<<len(sides)-1)
+	c.sides = c.sides + narrow(len(sides))
 	for place, phrases := range sides {
 		if err := c.eachPhrase(phrases, func(phrase []wordID) { c.phrases.add(phrase, side(index<<sideBits|narrow(place))) }); err != nil {
 			return 0, err
@@ -164,7 +169,8 @@ func (c *compiler) appendWords(ids []wordID, field string) ([]wordID, error) {
 	if strings.ContainsAny(text, operators) {
 		return nil, fmt.Errorf("misplaced operator in %q", field)
 	}
-	words, before := &c.words, len(ids)
+	words := &c.words
+	before := len(ids)
 	words.reset(text)
 	for w, ok := words.next(); ok; w, ok = words.next() {
 		switch {

@@ -31,7 +31,8 @@ const unaccented = "aaaaaaaceeeeiiiidnooooo-ouuuuyty"
 
 // appendFolded appends r in lower case and without its accent.
 func appendFolded(w []byte, r rune) []byte {
-	switch r = unicode.ToLower(r); {
+	r = unicode.ToLower(r)
+	switch {
 	case r >= 'à' && r <= 'ÿ':
 		return append(w, unaccented[r-'à'])
 	case r == 'ß':

@@ -131,7 +131,10 @@ func (set *Set) Find(text string) []Match {
 	for _, index := range s.matched {
 		s.found[index] = span{}
 	}
-	s.words.text, s.hits, s.touched, s.matched = "", s.hits[:0], s.touched[:0], s.matched[:0]
+	s.words.text = ""
+	s.hits = s.hits[:0]
+	s.touched = s.touched[:0]
+	s.matched = s.matched[:0]
 	set.scratch.Put(s)
 	return matches
 }
@@ -189,7 +192,8 @@ func (s *search) arrive(t *trie, node nodeID, first, last int) {
 	if node == root {
 		return
 	}
-	a, b := s.tokens[first], s.tokens[last]
+	a := s.tokens[first]
+	b := s.tokens[last]
 	s.walk(t, node, first, last+1)
 	switch sides := t.sidesAt(node); {
 	case len(sides) == 0:
@@ -217,13 +221,16 @@ func (s *search) record(side side, newest span) {
 		s.touched = append(s.touched, at)
 	}
 	s.latest[at] = newest
-	whole, previous := newest, span{}
+	whole := newest
+	previous := span{}
 	for _, other := range s.latest[c.firstSide : c.firstSide+c.sides] {
 		// Each side beyond two widens the distance allowed between the outer ones.
 		if other.start == 0 || newest.start-other.end > c.maxGap*c.sides/2 || c.ordered && other.start < previous.end {
 			return
 		}
-		whole.from, whole.to, previous = min(whole.from, other.from), max(whole.to, other.to), other
+		whole.from = min(whole.from, other.from)
+		whole.to = max(whole.to, other.to)
+		previous = other
 	}
 	s.found[index] = whole
 	s.matched = append(s.matched, index)
@@ -240,7 +247,8 @@ func (s *search) matches() (matches []Match) {
 			}
 			whole := s.found[lead]
 			for _, clause := range p.required {
-				whole.from, whole.to = min(whole.from, s.found[clause].from), max(whole.to, s.found[clause].to)
+				whole.from = min(whole.from, s.found[clause].from)
+				whole.to = max(whole.to, s.found[clause].to)
 			}
 			if matches == nil {
 				matches = make([]Match, 0, 8)

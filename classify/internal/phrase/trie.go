@@ -69,7 +69,8 @@ func (b *trieBuilder) add(phrase []wordID, side side) {
 	at := root
 	for _, word := range phrase {
 		next := branch{at, word}
-		if at = b.children[next]; at == root {
+		at = b.children[next]
+		if at == root {
 			at = nodeID(narrow(len(b.children) + 1))
 			b.children[next] = at
 		}

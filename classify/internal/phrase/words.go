@@ -52,7 +52,10 @@ type splitter struct {
 }
 
 func (s *splitter) reset(text string) {
-	s.text, s.at, s.gap, s.frameIndent = text, 0, space, -1
+	s.text = text
+	s.at = 0
+	s.gap = space
+	s.frameIndent = -1
 	s.skipFrames()
 }
 
@@ -81,7 +84,8 @@ func (s *splitter) next() (w word, ok bool) {
 			s.gap = max(s.gap, gapOf(c, s.text[s.at:]))
 		}
 	}
-	w.after, s.gap = s.gap, space
+	w.after = s.gap
+	s.gap = space
 	return w, ok
 }
 
@@ -139,7 +143,8 @@ func (s *splitter) spelledWord() (word, bool) {
 	w := word{from: s.at, number: isDigit(s.text[s.at]), folded: s.buffer[:0]}
 	if startsUUID(s.text[s.at:]) {
 		s.at += uuidLength
-		w.to, w.number = s.at, true
+		w.to = s.at
+		w.number = true
 		return w, true
 	}
 	whole := s.wholeName()
@@ -150,7 +155,8 @@ func (s *splitter) spelledWord() (word, bool) {
 			if !isForeignLetter(r) {
 				break
 			}
-			if s.at += size; len(w.folded) < maxWord {
+			s.at += size
+			if len(w.folded) < maxWord {
 				w.folded = appendFolded(w.folded, r)
 			}
 			continue
@@ -158,7 +164,8 @@ func (s *splitter) spelledWord() (word, bool) {
 		if !isLower(c) && s.at > w.from && s.at >= w.from+whole && (whole > 0 || !s.continuesWord(w.number)) {
 			break
 		}
-		if s.at++; len(w.folded) < maxWord {
+		s.at++
+		if len(w.folded) < maxWord {
 			w.folded = append(w.folded, c|0x20) // This changes no digit, point or comma.
 		}
 	}
@@ -207,7 +214,8 @@ func (s *splitter) wholeName() int {
 }
 
 func (s *splitter) continuesWord(inNumber bool) bool {
-	c, before := s.text[s.at], s.text[s.at-1]
+	c := s.text[s.at]
+	before := s.text[s.at-1]
 	var after byte
 	if s.at+1 < len(s.text) {
 		after = s.text[s.at+1]

@@ -101,7 +101,8 @@ func median[T any](results []T, value func(T) float64) float64 {
 func (b bench) round(ctx context.Context, caddyfiles [2]string, path string) (samples [2]sample, err error) {
 	var proxies [2]*caddy.Process
 	for i, caddyfile := range caddyfiles {
-		if proxies[i], err = caddy.Start(ctx, b.binary, caddyfile); err != nil {
+		proxies[i], err = caddy.Start(ctx, b.binary, caddyfile)
+		if err != nil {
 			return samples, err
 		}
 		defer proxies[i].Stop()
@@ -133,14 +134,16 @@ func loadBoth(ctx context.Context, proxies [2]*caddy.Process, path string, lengt
 	var mu sync.Mutex
 	var latencies [2][]time.Duration
 	var group sync.WaitGroup
-	before, end := [2]time.Duration{cpuTime(proxies[0]), cpuTime(proxies[1])}, time.Now().Add(length)
+	before := [2]time.Duration{cpuTime(proxies[0]), cpuTime(proxies[1])}
+	end := time.Now().Add(length)
 	for worker := range 2 * workers {
 		group.Go(func() {
 			for i := worker % 2; time.Now().Before(end); i = 1 - i {
 				start := time.Now()
 				callErr := fetch(ctx, proxies[i].URL+path, io.Discard)
 				mu.Lock()
-				latencies[i], err = append(latencies[i], time.Since(start)), errors.Join(err, callErr)
+				latencies[i] = append(latencies[i], time.Since(start))
+				err = errors.Join(err, callErr)
 				mu.Unlock()
 				if callErr != nil {
 					return

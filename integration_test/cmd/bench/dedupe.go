@@ -35,7 +35,8 @@ func (b bench) firstSends(ctx context.Context, databaseURL string) error {
 			}
 			times[i%2] = append(times[i%2], time.Since(start).Seconds()*1e3)
 		}
-		bare, with := slices.Sorted(slices.Values(times[0])), slices.Sorted(slices.Values(times[1]))
+		bare := slices.Sorted(slices.Values(times[0]))
+		with := slices.Sorted(slices.Values(times[1]))
 		const p50, p99 = sends / 2, sends * 99 / 100
 		fmt.Printf("%-30s %9.2f ms %9.2f ms %9.2f ms %9.2f ms\n", store.name, bare[p50], with[p50], with[p50]-bare[p50], with[p99]-bare[p99])
 	}
@@ -53,7 +54,8 @@ func sendNew(ctx context.Context, url string) error {
 		return err
 	}
 	defer func() { _ = response.Body.Close() }()
-	if _, err = io.Copy(io.Discard, response.Body); err == nil && response.StatusCode != http.StatusOK {
+	_, err = io.Copy(io.Discard, response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
 		err = fmt.Errorf("%s: %s", url, response.Status)
 	}
 	return err

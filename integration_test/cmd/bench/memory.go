@@ -36,7 +36,8 @@ func (b bench) memory(ctx context.Context) error {
 		var growth [3]float64
 		for i, directive := range []string{plain, classes, withRetry} {
 			var err error
-			if growth[i], err = b.growth(ctx, directive, c.load); err != nil {
+			growth[i], err = b.growth(ctx, directive, c.load)
+			if err != nil {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
 		}
@@ -45,7 +46,8 @@ func (b bench) memory(ctx context.Context) error {
 	var heap [3]float64
 	for i, directive := range []string{plain, classes, withRetry} {
 		var err error
-		if heap[i], err = b.idleHeap(ctx, directive); err != nil {
+		heap[i], err = b.idleHeap(ctx, directive)
+		if err != nil {
 			return fmt.Errorf("idle streams after large sends: %w", err)
 		}
 	}
@@ -91,7 +93,8 @@ func fetchFailure(ctx context.Context, url, attachment, directive string) error 
 		return err
 	}
 	var seen classFinder
-	if _, err = io.Copy(&seen, body); err == nil && seen.found != (directive != plain) {
+	_, err = io.Copy(&seen, body)
+	if err == nil && seen.found != (directive != plain) {
 		err = errors.New("the answer was not classified")
 	}
 	return errors.Join(err, body.Close())

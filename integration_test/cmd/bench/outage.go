@@ -36,16 +36,19 @@ type failingAgent struct {
 
 func (a *failingAgent) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(io.Discard, r.Body)
-	takes, status := failingRunTime, rateLimited
+	takes := failingRunTime
+	status := rateLimited
 	if late := time.Since(a.ends()); late < 0 {
 		a.failedRuns.Add(1)
 	} else {
-		takes, status = healthyRunTime, completed
+		takes = healthyRunTime
+		status = completed
 		a.mu.Lock()
 		a.restarts = append(a.restarts, late)
 		a.mu.Unlock()
 	}
-	id, contextID := rand.Text(), rand.Text()
+	id := rand.Text()
+	contextID := rand.Text()
 	emit(w, event(fmt.Sprintf(`{"task":{"id":%q,"contextId":%q,%s}}`, id, contextID, working)))
 	select {
 	case <-time.After(takes):

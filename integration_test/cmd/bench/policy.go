@@ -35,7 +35,8 @@ func (b bench) policy(ctx context.Context) error {
 				ratios[round][i] = float64(pair[1].cpu) / float64(pair[0].cpu)
 			}
 		}
-		bare, with := median(ratios, first), median(ratios, second)
+		bare := median(ratios, first)
+		with := median(ratios, second)
 		fmt.Printf("%-30s %11.2fx %11.2fx %+8.2f %+8.2f\n", load.name, bare, with, with-bare, load.target)
 	}
 	return nil

@@ -49,7 +49,8 @@ func rates(callers int, call func(side int) error) ([][2]float64, error) {
 		for side := range 2 {
 			var calls atomic.Int64
 			var group sync.WaitGroup
-			errs, start := make([]error, callers), time.Now()
+			errs := make([]error, callers)
+			start := time.Now()
 			for i := range callers {
 				group.Go(func() {
 					for ; errs[i] == nil && time.Since(start) < *roundTime/2; calls.Add(1) {

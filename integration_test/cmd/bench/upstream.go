@@ -86,7 +86,8 @@ func startUpstream() *upstream {
 		"/small": task(completed, 1<<10), "/medium": task(completed, 64<<10), "/failed": task(failed, 1<<10),
 		"/poll": polledTask,
 	} {
-		length, content := strconv.Itoa(len(body)), []byte(body)
+		length := strconv.Itoa(len(body))
+		content := []byte(body)
 		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
 			w.Header().Set("Content-Length", length)
@@ -140,13 +141,16 @@ func emit(w http.ResponseWriter, event string) {
 
 // large answers with a failed task that has megabytes of history.
 func (u *upstream) large(w http.ResponseWriter, r *http.Request) {
-	head, tail := opening+`"history":[{"role":"ROLE_USER","parts":[{"text":"`, `"}]}],`+failed+closing
+	head := opening + `"history":[{"role":"ROLE_USER","parts":[{"text":"`
+	tail := `"}]}],` + failed + closing
 	switch r.PathValue("shape") {
 	case "status-first":
-		head, tail = strings.Replace(head, `"history"`, failed+`,"history"`, 1), `"}]}]`+closing
+		head = strings.Replace(head, `"history"`, failed+`,"history"`, 1)
+		tail = `"}]}]` + closing
 	case "event":
 		w.Header().Set("Content-Type", "text/event-stream")
-		head, tail = "data: "+head, tail+"\n\n"
+		head = "data: " + head
+		tail = tail + "\n\n"
 	}
 	megabytes, _ := strconv.Atoi(r.PathValue("megabytes"))
 	block := []byte(prose(50_000))
@@ -170,7 +174,8 @@ func postWith(ctx context.Context, url, attachment string) (io.ReadCloser, error
 	if strings.Contains(url, "stream") || strings.Contains(url, "paced") || strings.Contains(url, "idle") || strings.Contains(url, "event") {
 		method = "SendStreamingMessage"
 	}
-	head, tail := `{"jsonrpc":"2.0","id":1,"method":"`+method+`","params":{"message":`+userTurn, `}}`
+	head := `{"jsonrpc":"2.0","id":1,"method":"` + method + `","params":{"message":` + userTurn
+	tail := `}}`
 	if strings.HasSuffix(url, "/poll") {
 		head = `{"jsonrpc":"2.0","id":1,"method":"GetTask","params":{"id":"` + taskID + `"`
 	}
@@ -179,9 +184,11 @@ func postWith(ctx context.Context, url, attachment string) (io.ReadCloser, error
 		return nil, err
 	}
 	if attachment != "" {
-		head, tail = head+`,"metadata":{"file":"`, `"}`+tail
+		head = head + `,"metadata":{"file":"`
+		tail = `"}` + tail
 		request.Body = io.NopCloser(io.MultiReader(strings.NewReader(head), strings.NewReader(attachment), strings.NewReader(tail)))
-		request.ContentLength, request.GetBody = int64(len(head)+len(attachment)+len(tail)), nil
+		request.ContentLength = int64(len(head) + len(attachment) + len(tail))
+		request.GetBody = nil
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Accept-Encoding", "gzip")

@@ -96,7 +96,8 @@ func (p *Process) launch(ctx context.Context, cmd *exec.Cmd) error {
 		return errors.Join(fmt.Errorf("waiting for its addresses: %w", err), cmd.Wait())
 	}
 
-	p.HTTP, p.GRPC = ready.HTTP, ready.GRPC
+	p.HTTP = ready.HTTP
+	p.GRPC = ready.GRPC
 	go func() {
 		defer close(p.exited)
 		_ = cmd.Wait() // Being killed is the normal end, and a crash shows on stderr.
@@ -141,7 +142,8 @@ func (p *Process) Runs(ctx context.Context, messageID string) (int, error) {
 	}
 	var runs int
 	_, err = fmt.Fscan(resp.Body, &runs)
-	if err = errors.Join(err, resp.Body.Close()); err != nil {
+	err = errors.Join(err, resp.Body.Close())
+	if err != nil {
 		return 0, fmt.Errorf("reading the run count (%s): %w", resp.Status, err)
 	}
 	return runs, nil

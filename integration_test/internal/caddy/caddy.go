@@ -58,7 +58,8 @@ func withGlobalOptions(caddyfile string) string {
 func Start(ctx context.Context, binary, caddyfile string, env ...string) (p *Process, err error) {
 	// Another process may take a port between our finding it free and Caddy's binding it.
 	for range 3 {
-		if p, err = start(ctx, binary, caddyfile, env); err == nil || !strings.Contains(err.Error(), "address already in use") {
+		p, err = start(ctx, binary, caddyfile, env)
+		if err == nil || !strings.Contains(err.Error(), "address already in use") {
 			break
 		}
 	}
@@ -222,10 +223,13 @@ func FreePorts(count int) (ports []string, err error) {
 	for range portCount {
 		port := strconv.FormatInt(firstPort+portsTried.Add(1)%portCount, 10)
 		var listener net.Listener
-		if listener, err = new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:"+port); err != nil {
+		listener, err = new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:"+port)
+		if err != nil {
 			continue
 		}
-		if ports, err = append(ports, port), listener.Close(); err != nil || len(ports) == count {
+		ports = append(ports, port)
+		err = listener.Close()
+		if err != nil || len(ports) == count {
 			break
 		}
 	}

@@ -122,7 +122,9 @@ func CallAll(ctx context.Context, reqs []Request) ([]Result, error) {
 }
 
 func callAll(ctx context.Context, reqs []Request, onEvent func(Result), call caller) ([]Result, error) {
-	sdk, recs, results := reqs[0].SDK, make([]recorder, len(reqs)), make([]Result, len(reqs))
+	sdk := reqs[0].SDK
+	recs := make([]recorder, len(reqs))
+	results := make([]Result, len(reqs))
 	for i, req := range reqs {
 		if req.SDK != sdk || !slices.Contains(Bindings(sdk), req.Binding) {
 			return results, fmt.Errorf("no client for SDK %q and binding %q", req.SDK, req.Binding)
@@ -140,7 +142,8 @@ func callAll(ctx context.Context, reqs []Request, onEvent func(Result), call cal
 	for i, rec := range recs {
 		results[i] = rec.result
 	}
-	if err = cmp.Or(ctx.Err(), err); err != nil {
+	err = cmp.Or(ctx.Err(), err)
+	if err != nil {
 		return results, fmt.Errorf("%s client: %w", sdk, err)
 	}
 	return results, nil

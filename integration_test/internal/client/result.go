@@ -80,7 +80,8 @@ func (r *recorder) event(e event) {
 		r.result.States = slices.Compact(append(r.result.States, r.result.State))
 	}
 	if e.Message != nil {
-		r.result.Text, r.result.Class = e.Message.Text, e.Message.Class
+		r.result.Text = e.Message.Text
+		r.result.Class = e.Message.Class
 	}
 	if e.IsTask {
 		r.result.TaskEvents++
@@ -106,6 +107,7 @@ func (r *recorder) artifact(sent Artifact, appended bool) {
 }
 
 func (r *recorder) failure(f failure) {
-	r.result.ErrorType, r.result.Error = f.Type, f.Message
+	r.result.ErrorType = f.Type
+	r.result.Error = f.Message
 	r.result.Class = cmp.Or(r.result.Class, f.Class)
 }

@@ -106,12 +106,14 @@ func (sessionV0) describeEvent(e a2a.Event) event {
 	described := event{TaskID: string(e.TaskInfo().TaskID)}
 	switch e := e.(type) {
 	case *a2a.Task:
-		status, described.IsTask = e.Status, true
+		status = e.Status
+		described.IsTask = true
 		for _, artifact := range e.Artifacts {
 			described.Artifacts = append(described.Artifacts, artifactV0(artifact))
 		}
 	case *a2a.TaskArtifactUpdateEvent:
-		described.Artifacts, described.Append = []Artifact{artifactV0(e.Artifact)}, e.Append
+		described.Artifacts = []Artifact{artifactV0(e.Artifact)}
+		described.Append = e.Append
 	case *a2a.TaskStatusUpdateEvent:
 		status = e.Status
 	}
@@ -146,7 +148,8 @@ func (sessionV0) describeError(err error) failure {
 
 func sendParamsV0(req Request) *a2a.MessageSendParams {
 	params := &a2a.MessageSendParams{Message: a2a.NewMessage(a2a.MessageRoleUser, a2a.TextPart{Text: req.Text})}
-	params.Message.ID, params.Message.TaskID = req.MessageID, a2a.TaskID(req.Continues)
+	params.Message.ID = req.MessageID
+	params.Message.TaskID = a2a.TaskID(req.Continues)
 	if req.PushURL != "" {
 		// Over gRPC, a configuration that leaves Blocking out does not block.
 		params.Config = &a2a.MessageSendConfig{Blocking: new(true), PushConfig: &a2a.PushConfig{URL: req.PushURL}}

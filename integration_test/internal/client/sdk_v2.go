@@ -113,12 +113,14 @@ func (sessionV2) describeEvent(e a2a.Event) event {
 	described := event{TaskID: string(e.TaskInfo().TaskID)}
 	switch e := e.(type) {
 	case *a2a.Task:
-		status, described.IsTask = e.Status, true
+		status = e.Status
+		described.IsTask = true
 		for _, artifact := range e.Artifacts {
 			described.Artifacts = append(described.Artifacts, artifactV2(artifact))
 		}
 	case *a2a.TaskArtifactUpdateEvent:
-		described.Artifacts, described.Append = []Artifact{artifactV2(e.Artifact)}, e.Append
+		described.Artifacts = []Artifact{artifactV2(e.Artifact)}
+		described.Append = e.Append
 	case *a2a.TaskStatusUpdateEvent:
 		status = e.Status
 	}
@@ -151,7 +153,8 @@ func (sessionV2) describeError(err error) failure {
 
 func sendRequestV2(req Request) *a2a.SendMessageRequest {
 	send := &a2a.SendMessageRequest{Message: a2a.NewMessage(a2a.MessageRoleUser, a2a.NewTextPart(req.Text))}
-	send.Message.ID, send.Message.TaskID = req.MessageID, a2a.TaskID(req.Continues)
+	send.Message.ID = req.MessageID
+	send.Message.TaskID = a2a.TaskID(req.Continues)
 	if req.NonBlocking || req.PushURL != "" {
 		send.Config = &a2a.SendMessageConfig{ReturnImmediately: req.NonBlocking}
 	}

@@ -32,7 +32,8 @@ type Cut struct {
 }
 
 func (c Cut) String() string {
-	how, where := "broken", fmt.Sprint("after event ", c.After)
+	how := "broken"
+	where := fmt.Sprint("after event ", c.After)
 	if c.Clean {
 		how = "closed"
 	}
@@ -121,8 +122,12 @@ func (r *Relay) serve(w http.ResponseWriter, request *http.Request) {
 	}
 	agent, p := r.route(request.URL.Path + string(body))
 	request = request.Clone(request.Context())
-	request.URL.Scheme, request.URL.Host, request.RequestURI = "http", agent, ""
-	request.Body, request.ContentLength, request.TransferEncoding = http.NoBody, int64(len(body)), nil
+	request.URL.Scheme = "http"
+	request.URL.Host = agent
+	request.RequestURI = ""
+	request.Body = http.NoBody
+	request.ContentLength = int64(len(body))
+	request.TransferEncoding = nil
 	if len(body) > 0 {
 		request.Body = io.NopCloser(bytes.NewReader(body))
 	}
@@ -172,7 +177,8 @@ func (p *plan) cut(w http.ResponseWriter, request *http.Request, transport http.
 	pass(nil)
 
 	isGRPC := strings.HasPrefix(response.Header.Get("Content-Type"), "application/grpc")
-	stream, next := bufio.NewReader(response.Body), nextEvent
+	stream := bufio.NewReader(response.Body)
+	next := nextEvent
 	if isGRPC {
 		next = nextMessage
 	}

@@ -57,7 +57,8 @@ func (a Agent) Call(ctx context.Context, baseURL string, operation Operation, pr
 func (a Agent) CallIn(ctx context.Context, baseURL string, operation Operation, prompt, contextID string) (*Outcome, error) {
 	d := dialects[a.Version]
 	outcome := new(Outcome)
-	method, params := d.send, fmt.Sprintf(d.message, rand.Text(), prompt)
+	method := d.send
+	params := fmt.Sprintf(d.message, rand.Text(), prompt)
 	if contextID != "" {
 		params = strings.Replace(params, "{", fmt.Sprintf(`{"contextId":%q,`, contextID), 1)
 	}

@@ -72,7 +72,9 @@ func (o *Outcome) add(message []byte) error {
 		return fmt.Errorf("%w in %.300q", err, message)
 	}
 	if response.Error != nil {
-		o.State, o.Failure, o.Class = "error", response.Error, errorClass(response.Error)
+		o.State = "error"
+		o.Failure = response.Error
+		o.Class = errorClass(response.Error)
 		return nil
 	}
 	if response.Result == nil {
@@ -115,7 +117,8 @@ func (o *Outcome) setStatus(encoded json.RawMessage) error {
 	}
 	err := json.Unmarshal(encoded, &status)
 	o.State = strings.ToLower(strings.TrimPrefix(status.State, "TASK_STATE_"))
-	o.Failure, o.Class = nil, status.Message.Metadata.Class
+	o.Failure = nil
+	o.Class = status.Message.Metadata.Class
 	if o.State == "failed" {
 		o.Failure = encoded
 	}

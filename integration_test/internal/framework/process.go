@@ -42,11 +42,14 @@ func Command(ctx context.Context, allowed, program string, args ...string) (*exe
 		return nil, errors.New("the directory of the frameworks is unknown")
 	}
 	dir := filepath.Join(filepath.Dir(source), "..", "..", "frameworks")
-	installed, interpreter, guarded := filepath.Join(dir, "node_modules"), "node", []string{"--import", "./guard.js", program}
+	installed := filepath.Join(dir, "node_modules")
+	interpreter := "node"
+	guarded := []string{"--import", "./guard.js", program}
 	if filepath.Ext(program) == ".py" {
 		installed = filepath.Join(dir, "..", "..", "bin", "python")
 		// -I ignores the user's own packages, and -B writes no bytecode.
-		interpreter, guarded = filepath.Join(installed, "bin", "python"), []string{"-I", "-B", "python/guard.py", program}
+		interpreter = filepath.Join(installed, "bin", "python")
+		guarded = []string{"-I", "-B", "python/guard.py", program}
 	}
 	if _, err := os.Stat(installed); err != nil {
 		return nil, fmt.Errorf("make frameworks installs what %s needs: %w", program, err)
@@ -97,7 +100,8 @@ func (p *Process) launch(ctx context.Context, name, provider string) (err error)
 	if name == FastA2A || name == FastA2AExplaining {
 		program = "python/agent.py"
 	}
-	if p.cmd, err = Command(ctx, provider, program, name); err != nil {
+	p.cmd, err = Command(ctx, provider, program, name)
+	if err != nil {
 		return err
 	}
 	p.cmd.Env = append(p.cmd.Env, "PROVIDER_URL=http://"+provider)

@@ -35,10 +35,12 @@ type Server struct {
 // New makes the files of a server, and does not start it.
 func New(ctx context.Context) (s *Server, err error) {
 	s = &Server{Password: rand.Text()}
-	if s.programs, err = findPrograms(); err != nil {
+	s.programs, err = findPrograms()
+	if err != nil {
 		return nil, err
 	}
-	if s.account, err = serverAccount(); err != nil {
+	s.account, err = serverAccount()
+	if err != nil {
 		return nil, err
 	}
 	ports, err := caddy.FreePorts(1)
@@ -47,7 +49,8 @@ func New(ctx context.Context) (s *Server, err error) {
 	}
 	s.port = ports[0]
 	s.URL = s.URLOf("postgres")
-	if s.dir, err = os.MkdirTemp("", "postgres-"); err != nil {
+	s.dir, err = os.MkdirTemp("", "postgres-")
+	if err != nil {
 		return nil, err
 	}
 	if err := s.initialize(ctx); err != nil {
@@ -67,7 +70,8 @@ func (s *Server) initialize(ctx context.Context) error {
 		return err
 	}
 	if s.account != nil {
-		uid, gid := int(s.account.Uid), int(s.account.Gid)
+		uid := int(s.account.Uid)
+		gid := int(s.account.Gid)
 		if err := errors.Join(os.Chown(passwordFile, uid, gid), os.Chown(s.dir, uid, gid)); err != nil {
 			return err
 		}
@@ -82,7 +86,8 @@ func (s *Server) initialize(ctx context.Context) error {
 
 func (s *Server) command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, filepath.Join(s.programs, program), append([]string{"-D", "data"}, args...)...) //nolint:gosec // It is one of PostgreSQL's programs.
-	cmd.Dir, cmd.SysProcAttr = s.dir, &syscall.SysProcAttr{Credential: s.account}
+	cmd.Dir = s.dir
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.account}
 	return cmd
 }
 
@@ -93,12 +98,14 @@ func (s *Server) Start(ctx context.Context, settings ...string) error {
 		args = append(args, "-c", setting)
 	}
 	var log strings.Builder
-	cmd, exited := s.command(context.WithoutCancel(ctx), "postgres", args...), make(chan struct{})
+	cmd := s.command(context.WithoutCancel(ctx), "postgres", args...)
+	exited := make(chan struct{})
 	cmd.Stderr = &log
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	s.process, s.exited = cmd.Process, exited
+	s.process = cmd.Process
+	s.exited = exited
 	go func() {
 		defer close(exited)
 		_ = cmd.Wait() // An early exit is reported below, with the log.

@@ -39,15 +39,20 @@ type SoleArtifact struct {
 func (a *SoleArtifact) Reset() { *a = SoleArtifact{Escaped: a.Escaped, text: a.text[:0]} }
 
 // Drop rules the task's artifacts out as evidence.
-func (a *SoleArtifact) Drop() { a.text, a.dropped = a.text[:0], true }
+func (a *SoleArtifact) Drop() {
+	a.text = a.text[:0]
+	a.dropped = true
+}
 
 // Dropped reports whether further updates need not be read.
 func (a *SoleArtifact) Dropped() bool { return a.dropped }
 
 // Begin starts an artifact, or an update of one. Its id and texts follow in any order, and then End.
 func (a *SoleArtifact) Begin() {
-	a.hadText, a.updateID = len(a.text) > 0, 0
-	if a.updates++; a.updates > maxArtifactUpdates {
+	a.hadText = len(a.text) > 0
+	a.updateID = 0
+	a.updates++
+	if a.updates > maxArtifactUpdates {
 		a.Drop()
 	}
 }
@@ -92,7 +97,8 @@ func (a *SoleArtifact) Classify(response *a2a.Response, found classify.Evidence)
 	case a == nil, len(a.text) == 0:
 		return failure
 	}
-	if found.Text = string(a.text); a.Escaped {
+	found.Text = string(a.text)
+	if a.Escaped {
 		found.Text = jsonscan.Parse(`"`+strings.ReplaceAll(found.Text, "\n", `\n`)+`"`, 0).Str
 	}
 	if len(found.Text) > maxArtifactText {

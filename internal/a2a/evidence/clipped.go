@@ -33,14 +33,16 @@ func (l *clippedLines) write(text string) {
 			l.only = text
 			return
 		}
-		l.kept, l.only = append([]byte{}, l.only...), ""
+		l.kept = append([]byte{}, l.only...)
+		l.only = ""
 	}
 	for text != "" {
 		if len(l.kept) == limit {
 			l.kept = append(l.kept[:textEdge], l.kept[limit-textEdge:]...)
 		}
 		n := min(len(text), limit-len(l.kept))
-		l.kept, text = append(l.kept, text[:n]...), text[n:]
+		l.kept = append(l.kept, text[:n]...)
+		text = text[n:]
 	}
 }
 

@@ -18,7 +18,8 @@ func StatusMessage(status jsonscan.Value) jsonscan.Value { return status.Member(
 // withJSON asks for the document that an operator's rules look fields up in.
 func OfStatus(status jsonscan.Value, parentMetadata string, withJSON bool) classify.Evidence {
 	message := StatusMessage(status)
-	metadata, outer := message.Member("metadata"), jsonscan.Parse(parentMetadata, 0)
+	metadata := message.Member("metadata")
+	outer := jsonscan.Parse(parentMetadata, 0)
 
 	var g gatherer
 	g.declared(metadata)
@@ -57,7 +58,10 @@ func OfError(object jsonscan.Value, status int) classify.Evidence {
 			for _, detail := range attached.Members {
 				g.detail(detail)
 			}
-		} else if g.declared(attached); detailType(attached) != "" {
+			continue
+		}
+		g.declared(attached)
+		if detailType(attached) != "" {
 			g.detail(attached)
 		} else {
 			g.values(attached, true)
@@ -77,7 +81,8 @@ func (g *gatherer) detail(detail jsonscan.Value) {
 		}
 	case rpcstatus.RetryInfo:
 		delay, _ := time.ParseDuration(detail.Member("retryDelay", "retry_delay").Str) // Without one it is still a RetryInfo.
-		g.RetryInfo, g.RetryAfter = true, max(g.RetryAfter, delay)
+		g.RetryInfo = true
+		g.RetryAfter = max(g.RetryAfter, delay)
 	case rpcstatus.Struct, "":
 		g.declared(detail)
 		g.declared(detail.Member("value"))

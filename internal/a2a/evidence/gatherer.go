@@ -66,7 +66,8 @@ func (g *gatherer) codes(object jsonscan.Value) {
 	}
 	for name, value := range object.Members {
 		if name == "error" {
-			name, value = "code", value.Member("code")
+			name = "code"
+			value = value.Member("code")
 		}
 		if name != "code" && name != "errorCode" && name != "error_code" {
 			continue

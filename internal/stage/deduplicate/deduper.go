@@ -41,7 +41,8 @@ type Deduper struct {
 // rehearse reports whether this process has seen the send within the window.
 func (d *Deduper) rehearse(identity Identity) (isRepeat bool) {
 	first, _ := d.Shared.rehearsed.Get(identity.id + identity.route)
-	if isRepeat = time.Since(time.Unix(0, first)) < d.Window; !isRepeat {
+	isRepeat = time.Since(time.Unix(0, first)) < d.Window
+	if !isRepeat {
 		d.Shared.rehearsed.Put(identity.id+identity.route, time.Now().UnixNano())
 	}
 	return isRepeat
@@ -59,7 +60,8 @@ func (d *Deduper) detach() (done func(), ok bool) {
 // Claim returns the right to make a send, or else the claim that an earlier copy holds, which is Unknown if that has lapsed.
 // It takes the place of the claim whose owner is released. After an error nothing may be sent under a key.
 func (d *Deduper) Claim(ctx context.Context, identity Identity, released string) (own *Claim, held task.Claim, err error) {
-	if held, err = d.formerClaim(ctx, identity, released); err != nil || held.Owner != "" {
+	held, err = d.formerClaim(ctx, identity, released)
+	if err != nil || held.Owner != "" {
 		return nil, lapsed(held), err
 	}
 	if identity.route == "" {
@@ -73,16 +75,19 @@ func (d *Deduper) Claim(ctx context.Context, identity Identity, released string)
 		if err != nil {
 			return nil, held, err
 		}
-		if held, err = d.read(ctx, apart); err != nil {
+		held, err = d.read(ctx, apart)
+		if err != nil {
 			return nil, held, err
 		}
 		if held.Owner == "" && !identity.isOtherRoute(first) {
-			if own, held, err = d.claimAt(ctx, identity.id, identity, released); !identity.isOtherRoute(held) {
+			own, held, err = d.claimAt(ctx, identity.id, identity, released)
+			if !identity.isOtherRoute(held) {
 				return own, held, err
 			}
 			continue
 		}
-		if own, held, err = d.claimAt(ctx, apart, identity, released); own == nil {
+		own, held, err = d.claimAt(ctx, apart, identity, released)
+		if own == nil {
 			return nil, held, err
 		}
 		// If the first claim has changed meanwhile, another copy may have taken its place.
@@ -90,7 +95,8 @@ func (d *Deduper) Claim(ctx context.Context, identity Identity, released string)
 		if err == nil && latest.Owner == first.Owner && latest.Route != identity.route {
 			return own, held, nil
 		}
-		if own.release(ctx); err != nil {
+		own.release(ctx)
+		if err != nil {
 			return nil, held, err
 		}
 	}

@@ -85,7 +85,8 @@ type container struct {
 // canonicalDigest ignores layout, escapes, the order of members, and the time that a caller says is left.
 // Unlike a canonical form, it takes linear time however deep the JSON is.
 func canonicalDigest(text string) ([]byte, error) {
-	decoder, stack := json.NewDecoder(strings.NewReader(text)), []container{{elements: sha256.New()}}
+	decoder := json.NewDecoder(strings.NewReader(text))
+	stack := []container{{elements: sha256.New()}}
 	decoder.UseNumber()
 	for {
 		token, err := decoder.Token()
@@ -103,7 +104,8 @@ func canonicalDigest(text string) ([]byte, error) {
 			stack = append(stack, container{})
 			continue
 		case json.Delim(']'), json.Delim('}'):
-			value, stack = stack[len(stack)-1].digest(), stack[:len(stack)-1]
+			value = stack[len(stack)-1].digest()
+			stack = stack[:len(stack)-1]
 		default:
 			value = fmt.Sprintf("%T %v", token, token)
 		}
@@ -121,7 +123,8 @@ func (c *container) add(value string) {
 		c.name = nil
 	default:
 		sum := sha256.Sum256(fmt.Appendf(nil, "%d %s%s", len(*c.name), *c.name, value))
-		c.members, c.name = append(c.members, string(sum[:])), nil
+		c.members = append(c.members, string(sum[:]))
+		c.name = nil
 	}
 }
 

@@ -56,7 +56,8 @@ func (o *output) failure() *a2a.Failure {
 	if !ok {
 		return nil
 	}
-	isError, isByRule := o.isError(), verdict.Source == classify.SourceRule
+	isError := o.isError()
+	isByRule := verdict.Source == classify.SourceRule
 	// An operator's rule may have matched one text among others that report work.
 	isUnmatched := func(text string) bool {
 		return verdict.Matched == "" || !strings.Contains(text, strings.TrimSuffix(verdict.Matched, "…"))
@@ -84,7 +85,8 @@ func (o *output) verdict() (verdict classify.Verdict, text string, ok bool) {
 	if o.judge.hasRules {
 		found := o.evidence()
 		found.Text = strings.Join(o.texts(), "\n")
-		if verdict, ok = o.response.Classifier.ClassifyCompleted(found); ok {
+		verdict, ok = o.response.Classifier.ClassifyCompleted(found)
+		if ok {
 			return verdict, a2a.FailureText, true
 		}
 	}
@@ -111,7 +113,8 @@ func (o *output) errorVerdict() (classify.Verdict, string) {
 
 func (o *output) evidence() classify.Evidence {
 	found := evidence.OfStatus(jsonscan.Parse(cmp.Or(o.status, "{}"), 0), o.metadata, len(o.response.Classifier.Rules) > 0)
-	found.Text, found.Declared = "", nil
+	found.Text = ""
+	found.Declared = nil
 	return found
 }
 
@@ -119,7 +122,8 @@ func (o *output) evidence() classify.Evidence {
 func (o *output) classify(found classify.Evidence, rule string) classify.Verdict {
 	verdict := o.response.Classifier.Classify(found)
 	if verdict.Source == classify.SourceDefault {
-		verdict.Source, verdict.Rule = classify.SourceProxy, rule
+		verdict.Source = classify.SourceProxy
+		verdict.Rule = rule
 	}
 	return verdict
 }

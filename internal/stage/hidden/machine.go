@@ -46,7 +46,8 @@ var wholeErrors = []*regexp.Regexp{
 
 // IsMachineError reports whether a text is an error as a program writes it, with no word before or after it.
 func IsMachineError(text string) bool {
-	if text = strings.ReplaceAll(strings.TrimSpace(text), "\r\n", "\n"); len(text) > maxError || !mayBeError(text) {
+	text = strings.ReplaceAll(strings.TrimSpace(text), "\r\n", "\n")
+	if len(text) > maxError || !mayBeError(text) {
 		return false
 	}
 	if match := withPayload.FindStringSubmatch(text); match != nil && isErrorBody(match[1]) {

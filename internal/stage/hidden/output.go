@@ -92,7 +92,8 @@ func (o *output) add(content *a2a.Content) {
 		o.status = content.Status.JSON()
 	}
 	if jsonscan.Parse(metadata, 0).HasContent() && content.Kind != a2a.ArtifactContent {
-		if o.hasMetadata = o.hasMetadata || content.Kind == a2a.TaskContent; content.State == a2a.Completed || len(metadata) <= maxMetadata {
+		o.hasMetadata = o.hasMetadata || content.Kind == a2a.TaskContent
+		if content.State == a2a.Completed || len(metadata) <= maxMetadata {
 			o.metadata = strings.Clone(metadata)
 		}
 	}
@@ -104,7 +105,8 @@ func (o *output) addMessage(message a2a.Message, mayBeProgress bool) {
 		return
 	case message.FromUser:
 		// An earlier turn's reason is not this one's.
-		if o.stop = (stop{}); mayBeError(message.Text) {
+		o.stop = (stop{})
+		if mayBeError(message.Text) {
 			if o.sent == nil {
 				o.sent = new(sent.Words)
 			}
@@ -129,7 +131,8 @@ func (o *output) addArtifact(id string, parts a2a.Message, replaces bool) {
 	case i < 0 && parts.Text != "":
 		i = o.newPiece(piece{artifactID: strings.Clone(id), isArtifact: true})
 	case i >= 0 && replaces && parts.Text != "":
-		o.size, o.pieces[i].text = o.size-len(o.pieces[i].text), ""
+		o.size = o.size - len(o.pieces[i].text)
+		o.pieces[i].text = ""
 	}
 	if parts.Text != "" {
 		o.addText(i, parts.Text)
@@ -156,9 +159,11 @@ func (o *output) addText(i int, text string) {
 		limit = maxText
 	}
 	room := limit - o.size
-	if o.isLong = o.isLong || i < 0 || len(text) > room; i >= 0 {
+	o.isLong = o.isLong || i < 0 || len(text) > room
+	if i >= 0 {
 		kept := text[:min(len(text), room)]
-		o.pieces[i].text, o.size = strings.Clone(o.pieces[i].text+kept), o.size+len(kept)
+		o.pieces[i].text = strings.Clone(o.pieces[i].text + kept)
+		o.size = o.size + len(kept)
 	}
 }
 

@@ -175,7 +175,8 @@ func (n *namedTask) pass(ctx context.Context, events iter.Seq[*stage.Event]) (ke
 		}
 		if event.Kind != frame.Filler {
 			var mustWait bool
-			if event, mustWait = n.observe(ctx, event); mustWait {
+			event, mustWait = n.observe(ctx, event)
+			if mustWait {
 				return event.Clone()
 			}
 		}

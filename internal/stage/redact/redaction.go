@@ -48,7 +48,8 @@ func (r *redaction) isCopy(text string) bool {
 
 // repeats reports whether a text is some lines of the failure's, or quotes its start.
 func (r *redaction) repeats(text string) bool {
-	words, text := r.Failure.Text, strings.TrimSpace(text)
+	words := r.Failure.Text
+	text = strings.TrimSpace(text)
 	if text == "" {
 		return false
 	}
@@ -56,11 +57,13 @@ func (r *redaction) repeats(text string) bool {
 	if end := strings.IndexByte(start[min(len(start), minQuoted):], '\n'); end >= 0 {
 		start = start[:minQuoted+end]
 	}
-	if start = strings.TrimSpace(start); len(start) >= minQuoted && strings.Contains(text, start) {
+	start = strings.TrimSpace(start)
+	if len(start) >= minQuoted && strings.Contains(text, start) {
 		return true
 	}
 	before, after, found := strings.Cut(words, text[:min(len(text), comparedSize)])
-	before, after = strings.TrimRight(before, " \t"), strings.TrimLeft(after, " \t\r")
+	before = strings.TrimRight(before, " \t")
+	after = strings.TrimLeft(after, " \t\r")
 	return found && (before == "" || strings.HasSuffix(before, "\n")) && (len(text) > comparedSize || after == "" || after[0] == '\n')
 }
 

@@ -39,7 +39,8 @@ func (s *Stage) Do(ctx context.Context, request stage.Request) iter.Seq[*stage.E
 			if !request.Call.Operation.MayShowManyTasks() {
 				c.runID = cmp.Or(c.runID, event.TaskID)
 			}
-			if event = c.redact(event); event == nil {
+			event = c.redact(event)
+			if event == nil {
 				continue
 			}
 			if !yield(event) || event.Signal == stage.End {

@@ -125,7 +125,8 @@ func (c *call) ask(ctx context.Context, releaseBody func(), yield func(*stage.Ev
 			case event.Error() == nil:
 				c.learn(ctx, event.Response, &seen)
 			case c.request.Call.TaskID != "" && !c.AsksOnce && isFirst && seen.TaskID == "": // A large request may have named its task late.
-				if event = c.judge(ctx, event); event == nil {
+				event = c.judge(ctx, event)
+				if event == nil {
 					return true
 				}
 			}

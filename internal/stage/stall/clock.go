@@ -34,7 +34,8 @@ type reading struct {
 }
 
 func (c *Clock) read(s sight, limit time.Duration) reading {
-	key, task := s.clockKey(), s.task
+	key := s.clockKey()
+	task := s.task
 	current := sighting{status: hashStatus(task), history: hashLastEntry(task), since: time.Now().UnixNano()}
 	if current.history == 0 && s.hasHistory {
 		current.history = 1

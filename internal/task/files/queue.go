@@ -36,7 +36,8 @@ func (q *keyQueue) leave(key string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	l := q.lines[key]
-	if l.members--; l.members == 0 {
+	l.members--
+	if l.members == 0 {
 		delete(q.lines, key)
 	}
 }

@@ -155,11 +155,13 @@ func (s *Store) lockPromptly(ctx context.Context, name string) error {
 	// A full disk can leave an empty lock file, which only one long try clears.
 	for start, limit := time.Now(), lockPoll; ; {
 		if time.Since(start) >= task.QuickLimit {
-			start, limit = time.Now(), emptyLockLimit
+			start = time.Now()
+			limit = emptyLockLimit
 		}
 		try, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
 		err := s.storage.Lock(try, name)
-		if cancel(); !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
 			return err
 		}
 	}

@@ -29,7 +29,8 @@ func (s *Store) list(ctx context.Context, dir string) ([]string, error) {
 	return abandonable(ctx, s.reads, func() (paths []string, err error) {
 		// The storage stops short at a file that is deleted while it lists.
 		for range listTries {
-			if paths, err = s.storage.List(ctx, dir, false); len(paths) == 0 || !errors.Is(err, fs.ErrNotExist) {
+			paths, err = s.storage.List(ctx, dir, false)
+			if len(paths) == 0 || !errors.Is(err, fs.ErrNotExist) {
 				break
 			}
 		}
@@ -69,8 +70,12 @@ func (s *Store) Sweep(ctx context.Context, name string, keep time.Duration) (las
 		for _, file := range paths {
 			if err := s.sweepItem(ctx, task.Key{Name: name, Kind: kind, Digest: path.Base(file)}, keep); err == nil {
 				faults = 0
-			} else if lastFault, faults = err, faults+1; faults == maxFaultsInARow {
-				return err
+			} else {
+				lastFault = err
+				faults++
+			}
+			if faults == maxFaultsInARow {
+				return lastFault
 			}
 		}
 	}
@@ -90,7 +95,8 @@ func (s *Store) sweepItem(ctx context.Context, key task.Key, keep time.Duration)
 		if err != nil {
 			return unlessAbsent(err)
 		}
-		expires, unreadable = info.Modified.Add(key.Kind.Lifetime(keep)), nil
+		expires = info.Modified.Add(key.Kind.Lifetime(keep))
+		unreadable = nil
 	}
 	if unreadable == nil && time.Now().After(expires) {
 		_, err = s.Swap(ctx, key, value, task.Item{})

@@ -89,7 +89,8 @@ func (s *schema) migrate(ctx context.Context) error {
 			err = tx.QueryRow(ctx, selectVersion).Scan(&version)
 		}
 		for ; err == nil && version < len(migrations); version++ {
-			if _, err = tx.Exec(ctx, migrations[version]); err == nil {
+			_, err = tx.Exec(ctx, migrations[version])
+			if err == nil {
 				_, err = tx.Exec(ctx, `INSERT INTO a2a_failure_migrations (version) VALUES ($1)`, version+1)
 			}
 		}

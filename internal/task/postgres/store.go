@@ -54,7 +54,8 @@ func parse(url string) (*pgxpool.Config, error) {
 	if config.ConnConfig.ConnectTimeout == 0 {
 		config.ConnConfig.ConnectTimeout = defaultConnectTimeout
 	}
-	config.MinConns, config.MinIdleConns = 0, 0 // The pool would open those at once.
+	config.MinConns = 0
+	config.MinIdleConns = 0 // The pool would open those at once.
 	return config, nil
 }
 
@@ -104,7 +105,8 @@ func (s *Store) values(ctx context.Context, query string, args pgx.NamedArgs) (v
 	}
 	for range 2 {
 		rows, _ := s.pool.Query(ctx, query, args) // CollectRows returns its error.
-		if values, err = pgx.CollectRows(rows, pgx.RowTo[[]byte]); !s.resetIfBroken(ctx, err) {
+		values, err = pgx.CollectRows(rows, pgx.RowTo[[]byte])
+		if !s.resetIfBroken(ctx, err) {
 			break
 		}
 	}

@@ -52,7 +52,9 @@ func (c checker) expectValue(key task.Key, want []byte) {
 }
 
 func (c checker) swap() {
-	key, first, second := c.key("t"), item("first", time.Hour), item("second", time.Hour)
+	key := c.key("t")
+	first := item("first", time.Hour)
+	second := item("second", time.Hour)
 	c.expectValue(key, nil)
 	c.expectSwap(c.a, key, first.Value, second, false)
 	c.expectSwap(c.a, key, nil, first, true)
@@ -151,7 +153,8 @@ func (c checker) list() {
 		if len(page) != size || err != nil {
 			c.Fatalf("got a page of %d and %v, want %d", len(page), err, size)
 		}
-		got, after.Digest = append(got, page...), page[size-1].Digest
+		got = append(got, page...)
+		after.Digest = page[size-1].Digest
 	}
 	if fmt.Sprint(got) != fmt.Sprint(want) {
 		c.Errorf("got %q, want %q", got, want)

@@ -73,7 +73,8 @@ func (s *Storage) run(ctx context.Context, operation, key string, action func() 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.records == nil {
-		s.records, s.locks = map[string]record{}, map[string]chan struct{}{}
+		s.records = map[string]record{}
+		s.locks = map[string]chan struct{}{}
 	}
 	return action()
 }
@@ -81,7 +82,8 @@ func (s *Storage) run(ctx context.Context, operation, key string, action func() 
 func (s *Storage) read(ctx context.Context, operation, key string) (r record, err error) {
 	err = s.run(ctx, operation, key, func() error {
 		var found bool
-		if r, found = s.records[key]; !found {
+		r, found = s.records[key]
+		if !found {
 			return fs.ErrNotExist
 		}
 		return nil
@@ -149,7 +151,8 @@ func (s *Storage) List(ctx context.Context, dir string, recursive bool) ([]strin
 func (s *Storage) Lock(ctx context.Context, name string) error {
 	var released chan struct{}
 	try := func() error {
-		if released = s.locks[name]; released == nil {
+		released = s.locks[name]
+		if released == nil {
 			s.locks[name] = make(chan struct{})
 		}
 		return nil

@@ -42,7 +42,8 @@ func (d *decoder) End(how frame.Ending, trailers http.Header) {
 	case trailers[frame.GRPCStatus] != nil:
 		d.status = trailers
 	case d.response.Header[frame.GRPCStatus] != nil:
-		d.status, d.trailersOnly = d.response.Header, true
+		d.status = d.response.Header
+		d.trailersOnly = true
 	}
 }
 
@@ -62,7 +63,8 @@ func (d *decoder) Next() *a2a.Event {
 	case ok:
 		d.event = a2a.Event{Piece: piece}
 	case d.status != nil:
-		d.event, d.status = readStatus(d.response, d.status, d.trailersOnly), nil
+		d.event = readStatus(d.response, d.status, d.trailersOnly)
+		d.status = nil
 	default:
 		d.event = a2a.Event{}
 		return nil
@@ -78,11 +80,13 @@ func (d *decoder) readFrame(raw []byte) {
 		return
 	}
 	var edited []byte
-	if edited, d.event = readMessage(d.response, message, d.streamed()); edited == nil {
+	edited, d.event = readMessage(d.response, message, d.streamed())
+	if edited == nil {
 		d.event.Bytes = raw
 		return
 	}
-	d.event.Bytes, d.event.Changed = frame.GRPCFrame(edited), true
+	d.event.Bytes = frame.GRPCFrame(edited)
+	d.event.Changed = true
 	limits.Memory.Charge(len(raw) + len(edited))
 }
 

@@ -47,7 +47,8 @@ func faultTrailers(call *a2a.Call, fault a2a.Fault) http.Header {
 		return setDetails(trailers, details, maxTrailers-headerRoom)
 	}
 	// The caller may have chosen the task's id. One that is too long, or not UTF-8, is left out so that the class still arrives.
-	pairs, taskID := fault.Metadata(call), cmp.Or(fault.TaskID, call.TaskID)
+	pairs := fault.Metadata(call)
+	taskID := cmp.Or(fault.TaskID, call.TaskID)
 	if len(taskID) > maxTrailers || !utf8.ValidString(taskID) || !set(pairs) {
 		set(slices.DeleteFunc(pairs, func(pair [2]string) bool { return pair[0] == a2a.TaskIDKey }))
 	}

@@ -148,7 +148,8 @@ func (w *jsonWriter) quote(text protoedit.Message) {
 	w.raw(`"`)
 	for len(text) > 0 && !w.full() {
 		r, size := utf8.DecodeRune(text)
-		switch text = text[size:]; {
+		text = text[size:]
+		switch {
 		case r == '"', r == '\\':
 			w.raw(`\`)
 			w.out.WriteRune(r)

@@ -27,7 +27,8 @@ func readMessage(response *a2a.Response, encoded []byte, streamed *evidence.Sole
 		edited = readParents(response, message, wholeMessage, &event, streamed)
 	case operation == a2a.List:
 		edited = readParents(response, message, responseTask, &event, streamed)
-		event.TaskID, event.ContextID = "", ""
+		event.TaskID = ""
+		event.ContextID = ""
 	case !operation.Sends() && operation != a2a.Subscribe:
 	case message.Get(responseTask) != nil:
 		noteTask(response.Call, message.Get(responseTask), streamed)
@@ -40,15 +41,20 @@ func readMessage(response *a2a.Response, encoded []byte, streamed *evidence.Sole
 			event.Progress = a2a.Settled
 		}
 	case message.Get(responseMessage) != nil:
-		event.Output, event.Progress, event.ContextID = true, a2a.Replied, string(message.Get(responseMessage).Get(messageContextID))
+		event.Output = true
+		event.Progress = a2a.Replied
+		event.ContextID = string(message.Get(responseMessage).Get(messageContextID))
 	case message.Get(responseArtifactUpdate) != nil:
 		noteUpdate(response.Call, message, streamed)
-		if event.Output = true; response.Renames() {
+		event.Output = true
+		if response.Renames() {
 			event.TaskID = string(message.Get(responseArtifactUpdate).Get(parentID))
 		}
 	}
 	if len(edited) > response.Limits.Max {
-		edited, event.Failures, event.Problem = nil, nil, a2a.ErrTooLarge
+		edited = nil
+		event.Failures = nil
+		event.Problem = a2a.ErrTooLarge
 	}
 	if !response.Renames() {
 		return edited, event
@@ -111,15 +117,18 @@ func readParents(response *a2a.Response, message protoedit.Message, number proto
 	isTask := number != responseStatusUpdate
 
 	// A tiny failed task grows thirtyfold, so the size is checked before any is classified.
-	failures, leastSize := 0, len(message)
+	failures := 0
+	leastSize := len(message)
 	rewrite(func(encoded protoedit.Message) protoedit.Message {
 		p, ok := parseParent(encoded, isTask)
 		if !ok {
 			event.Problem = a2a.ErrProtobuf
 			return nil
 		}
-		if p.addTo(event); p.state == a2a.Failed {
-			failures, leastSize = failures+1, leastSize+p.leastGrowth()
+		p.addTo(event)
+		if p.state == a2a.Failed {
+			failures = failures + 1
+			leastSize = leastSize + p.leastGrowth()
 		}
 		return nil
 	})
@@ -160,7 +169,9 @@ func parseParent(encoded protoedit.Message, isTask bool) (p parent, ok bool) {
 
 // addTo sets the event's task id, progress and output.
 func (p *parent) addTo(event *a2a.Event) {
-	event.TaskID, event.ContextID, event.Progress = string(p.encoded.Get(parentID)), string(p.encoded.Get(parentContextID)), p.state.Progress()
+	event.TaskID = string(p.encoded.Get(parentID))
+	event.ContextID = string(p.encoded.Get(parentContextID))
+	event.Progress = p.state.Progress()
 	event.Output = event.Output ||
 		p.isTask && hasOutput(p.encoded, string(p.message.Get(messageID))) ||
 		p.state != a2a.Failed && p.message != nil && p.message.Varint(messageRole) != tree.User
@@ -193,7 +204,8 @@ func classifyParent(response *a2a.Response, p *parent, event *a2a.Event, streame
 		return nil
 	}
 	found := evidence.OfStatus(status, parentMetadataJSON(response, p), len(response.Classifier.Rules) > 0)
-	failure, declared := artifactOf(response.Call, p, streamed).Classify(response, found), found.Declared != nil
+	failure := artifactOf(response.Call, p, streamed).Classify(response, found)
+	declared := found.Declared != nil
 	failure.TaskID = string(p.encoded.Get(parentID))
 	failure.NoPlace = !declared && classKeyIsTaken(p.metadata)
 	event.Failures = append(event.Failures, failure)
@@ -239,7 +251,8 @@ func parentMetadataJSON(response *a2a.Response, p *parent) string {
 		return "null"
 	}
 	w := newJSONWriter(len(metadata), response.Limits.Max)
-	if w.object(metadata, 0); w.full() {
+	w.object(metadata, 0)
+	if w.full() {
 		return "null"
 	}
 	return w.out.String()

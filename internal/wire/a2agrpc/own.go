@@ -29,7 +29,8 @@ func (Dialect) EmptyTask(_ *a2a.Call, taskID, contextID string) []byte {
 
 // EncodeUpdate implements [a2a.Dialect].
 func (Dialect) EncodeUpdate(call *a2a.Call, update a2a.Update) []byte {
-	task, fields := update.Task, numbersOf(call.Version)
+	task := update.Task
+	fields := numbersOf(call.Version)
 	event := protoedit.Message(nil).WithString(parentID, task.TaskID).WithString(parentContextID, task.ContextID)
 	ended := update.State().Progress().Done()
 	switch update.Kind {
@@ -40,7 +41,8 @@ func (Dialect) EncodeUpdate(call *a2a.Call, update a2a.Update) []byte {
 		} else if len(status) == 0 {
 			status = status.WithVarint(statusState, task.State.Number())
 		}
-		if event = event.With(parentStatus, status); ended && call.Version != a2a.V10 {
+		event = event.With(parentStatus, status)
+		if ended && call.Version != a2a.V10 {
 			event = event.WithVarint(eventFinal, 1)
 		}
 		if update.State() == a2a.Failed && task.Metadata.Raw != "" {
@@ -84,6 +86,7 @@ func namingTask(call *a2a.Call, taskID string) (request protoedit.Message) {
 
 func ownRequest(target url.URL, method string, request protoedit.Message) a2a.OwnRequest {
 	service, _ := path.Split(target.Path)
-	target.Path, target.RawPath = service+method, ""
+	target.Path = service + method
+	target.RawPath = ""
 	return a2a.OwnRequest{Method: http.MethodPost, URL: target, Body: frame.GRPCFrame(request)}
 }

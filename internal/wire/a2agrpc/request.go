@@ -33,7 +33,8 @@ func (Dialect) ReadRequest(call a2a.Call, header http.Header, limits *frame.Limi
 
 func (r *requestReader) Scan(p []byte) {
 	before := r.received
-	if r.received += len(p); r.length >= 0 {
+	r.received += len(p)
+	if r.length >= 0 {
 		r.seekKey(p)
 		return
 	}
@@ -76,24 +77,30 @@ func (r *requestReader) Call() (a2a.Call, a2a.Recognition) {
 
 // readRequest completes the call from its request message.
 func readRequest(call *a2a.Call, encoded []byte) {
-	request, fields := protoedit.Message(encoded), numbersOf(call.Version)
+	request := protoedit.Message(encoded)
+	fields := numbersOf(call.Version)
 	if call.Version == a2a.V10 {
 		call.Tenant = string(request.Get(tenantField(call)))
 	}
 	switch {
 	case call.Operation.Sends():
-		message, config := request.Get(fields.requestMessage), request.Get(fields.requestConfig)
-		call.TaskID, call.MessageID, call.ContextID = string(message.Get(messageTaskID)), string(message.Get(messageID)), string(message.Get(messageContextID))
+		message := request.Get(fields.requestMessage)
+		config := request.Get(fields.requestConfig)
+		call.TaskID = string(message.Get(messageTaskID))
+		call.MessageID = string(message.Get(messageID))
+		call.ContextID = string(message.Get(messageContextID))
 		call.NamesContext = call.ContextID != ""
 		for id := range message.Each(messageReferences) {
 			call.AddReference(id)
 		}
 		call.Bound = call.TaskID != "" || config.Get(configPush) != nil
 		if key := structField(message.Merged(messageMetadata), a2a.IdempotencyKey); key.Number != 0 {
-			call.HasKey, call.Key = true, scalar(key).Str
+			call.HasKey = true
+			call.Key = scalar(key).Str
 		}
 		isSet := config.Varint(configWaiting) != 0
-		if call.ReturnsAtOnce = isSet; call.Version != a2a.V10 {
+		call.ReturnsAtOnce = isSet
+		if call.Version != a2a.V10 {
 			call.ReturnsAtOnce = config != nil && !isSet
 		}
 		call.HistoryLength = int(int32(config.Varint(configHistory))) //nolint:gosec // It is an int32 on the wire.

@@ -21,7 +21,9 @@ func (Dialect) MessageJSON(call *a2a.Call, body []byte, header http.Header, limi
 		return "", err
 	}
 	fields := numbersOf(call.Version)
-	message, w, others := protoedit.Message(request).Get(fields.requestMessage), newJSONWriter(0, math.MaxInt), sha256.New()
+	message := protoedit.Message(request).Get(fields.requestMessage)
+	w := newJSONWriter(0, math.MaxInt)
+	others := sha256.New()
 	writeOther := func(field protoedit.Field) {
 		_, _ = fmt.Fprintf(others, "%d %d %d %s", field.Number, field.Varint, len(field.Value), field.Value) // A hash does not fail.
 	}

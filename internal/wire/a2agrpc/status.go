@@ -151,13 +151,16 @@ func setDetails(trailers http.Header, status protoedit.Message, limit int) (fits
 
 // detailsJSON returns the details that can be evidence, as a ProtoJSON array; ok is false if that is past limit.
 func detailsJSON(status protoedit.Message, limit int) (details string, ok bool) {
-	w, decodable := newJSONWriter(len(status), limit), maxDecodedDetails
+	w := newJSONWriter(len(status), limit)
+	decodable := maxDecodedDetails
 	w.raw("[")
 	for detail := range status.Each(rpcDetails) {
 		if w.full() {
 			break
 		}
-		switch name, value := path.Base(string(detail.Get(anyType))), detail.Get(anyValue); {
+		name := path.Base(string(detail.Get(anyType)))
+		value := detail.Get(anyValue)
+		switch {
 		case name == rpcstatus.Struct:
 			w.separate()
 			w.raw(`{"@type":"` + rpcstatus.TypePrefix + rpcstatus.Struct + `","value":`)
@@ -230,7 +233,8 @@ func addMetadata(call *a2a.Call, status protoedit.Message, pairs [][2]string) (c
 		return status, false
 	}
 	status = upsertDetail(status, rpcstatus.Struct, func(object protoedit.Message) protoedit.Message {
-		if noPlace = classKeyIsTaken(object); noPlace {
+		noPlace = classKeyIsTaken(object)
+		if noPlace {
 			return object
 		}
 		for _, pair := range pairs {

@@ -19,16 +19,21 @@ const peekSize = 16 << 10
 // peek gathers the start of such a frame, and reports false while it waits for more.
 func (d *decoder) peek(piece frame.Piece) bool {
 	if d.hasPeeked {
-		d.event, d.hasPeeked = a2a.Event{Piece: piece}, piece.Kind == frame.Part
+		d.event = a2a.Event{Piece: piece}
+		d.hasPeeked = piece.Kind == frame.Part
 		return true
 	}
-	if d.start = append(d.start, piece.Bytes...); piece.Problem != nil {
+	d.start = append(d.start, piece.Bytes...)
+	if piece.Problem != nil {
 		d.startProblem = piece.Problem
 	}
 	if len(d.start) < peekSize && piece.Kind == frame.Part {
 		return false
 	}
-	piece.Bytes, piece.Problem, d.start, d.hasPeeked = d.start, d.startProblem, nil, piece.Kind == frame.Part
+	piece.Bytes = d.start
+	piece.Problem = d.startProblem
+	d.start = nil
+	d.hasPeeked = piece.Kind == frame.Part
 	d.event = a2a.Event{Piece: piece}
 	d.readStart(piece.Bytes)
 	return true

@@ -19,7 +19,8 @@ func addArtifact(artifact *jsonscan.Schema) {
 }
 
 func (a *artifacts) reset() {
-	a.sole.Escaped, a.inList = true, false
+	a.sole.Escaped = true
+	a.inList = false
 	a.sole.Reset()
 }
 
@@ -42,7 +43,8 @@ func (r *reader) beginArtifact(mark jsonscan.Mark, offset int64, first byte) (ke
 	switch mark {
 	case atArtifactList:
 		r.expire(offset)
-		a.inList, a.listed = true, false
+		a.inList = true
+		a.listed = false
 	case atListedArtifact:
 		if first == 'n' {
 			return jsonscan.Ignore

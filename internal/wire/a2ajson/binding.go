@@ -75,7 +75,8 @@ func (b Binding) parseResult(data []byte) (text string, result jsonscan.Value, e
 		return "", result, err
 	}
 	text = string(data)
-	if result = jsonscan.Parse(text, 0); b == JSONRPC {
+	result = jsonscan.Parse(text, 0)
+	if b == JSONRPC {
 		result = result.Member("result")
 	}
 	return text, result, nil
@@ -128,7 +129,8 @@ func (b Binding) Error(call *a2a.Call, f a2a.Fault) a2a.EncodedError {
 	if call.Version == a2a.V10 {
 		data = "[" + errorInfo(reasons[code], data) + "]"
 	}
-	message, encoded := jsonscan.Quote(f.Text), a2a.EncodedError{Status: f.Status}
+	message := jsonscan.Quote(f.Text)
+	encoded := a2a.EncodedError{Status: f.Status}
 	switch {
 	case b == JSONRPC:
 		encoded.Body = fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":%d,"message":%s,"data":%s}}`,

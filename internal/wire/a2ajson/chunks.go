@@ -37,11 +37,13 @@ func (encoding) ChunksLike(root, updated tree.Node) a2a.ChunkReader {
 	if parts.Next() || !text.IsString() {
 		return nil
 	}
-	from, to := int(text.Offset())+1, int(text.Offset())+len(text.Raw)-1
+	from := int(text.Offset()) + 1
+	to := int(text.Offset()) + len(text.Raw) - 1
 	if from > to || data[to] != '"' || jsonscan.TextLength(data[from:to]) != to-from {
 		return nil
 	}
-	partFrom, partTo := int(part.Offset()), int(part.Offset())+len(part.Raw)
+	partFrom := int(part.Offset())
+	partTo := int(part.Offset()) + len(part.Raw)
 	const spaces = " \t\n"
 	return &chunks{
 		before: stretchOf(data[:from]), after: stretchOf(data[to:]), partFrom: partFrom, afterPart: len(data) - partTo,
@@ -52,7 +54,8 @@ func (encoding) ChunksLike(root, updated tree.Node) a2a.ChunkReader {
 // ReadChunk implements [a2a.ChunkReader].
 func (c *chunks) ReadChunk(message []byte) []byte {
 	data := bare(frame.EventData(message))
-	from, to := c.before.size, len(data)-c.after.size
+	from := c.before.size
+	to := len(data) - c.after.size
 	if from > to || !c.before.starts(data) || !c.after.ends(data) || jsonscan.TextLength(data[from:to]) != to-from {
 		return nil
 	}

@@ -38,7 +38,9 @@ func (d *decoder) End(how frame.Ending, _ http.Header) { d.framer.End(how) }
 
 func (d *decoder) Next() *a2a.Event {
 	event := &d.reader.event
-	event.Piece, event.Failures, event.IsFailing = frame.Piece{}, nil, false
+	event.Piece = frame.Piece{}
+	event.Failures = nil
+	event.IsFailing = false
 	piece, ok := d.framer.Next()
 	if !ok {
 		return nil
@@ -57,7 +59,8 @@ func (d *decoder) StopHolding() { d.document.StopHolding() }
 func (d *decoder) Remainder() frame.Remainder { return d.framer.Remainder() }
 
 func (d *decoder) Close() {
-	d.document, d.events = frame.DocumentFramer{}, frame.EventFramer{}
+	d.document = frame.DocumentFramer{}
+	d.events = frame.EventFramer{}
 	d.reader.close()
 	decoders.Put(d)
 }

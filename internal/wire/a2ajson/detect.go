@@ -66,23 +66,29 @@ func (b Binding) Detect(r *http.Request) (a2a.Call, bool) {
 func detectREST(r *http.Request) (a2a.Call, bool) {
 	call := a2a.Call{Dialect: REST, Version: a2a.V10}
 	prefix, last := cutSegment(strings.TrimSuffix(r.URL.EscapedPath(), "/"))
-	get, post := r.Method == http.MethodGet, r.Method == http.MethodPost
+	get := r.Method == http.MethodGet
+	post := r.Method == http.MethodPost
 	getOrHead := get || r.Method == http.MethodHead
 	switch {
 	case post && sendRoutes[last] != "":
-		call.Operation, call.Method = sendRoutes[last], last
+		call.Operation = sendRoutes[last]
+		call.Method = last
 	case post && strings.HasSuffix(prefix, "/message") && sendRoutes["message/"+last] != "" && r.ContentLength != 0:
 		// Many other APIs have this path, so it takes the body to make it a call.
-		call.Method, prefix = "message/"+last, strings.TrimSuffix(prefix, "/message")
+		call.Method = "message/" + last
+		prefix = strings.TrimSuffix(prefix, "/message")
 	case last == "extendedAgentCard" && getOrHead:
 		call.Operation = a2a.ExtendedCard
 	case last == "authenticatedExtendedCard" && strings.HasSuffix(prefix, "/agent") && getOrHead:
 		return a2a.Call{Dialect: REST, Version: a2a.V03, Operation: a2a.ExtendedCard}, true
 	case last == "card" && strings.HasSuffix(prefix, "/v1") && getOrHead:
-		call.Operation, call.Guessed = a2a.ExtendedCard, true
+		call.Operation = a2a.ExtendedCard
+		call.Guessed = true
 	case get && last == "tasks":
 		query := r.URL.Query()
-		call.Operation, call.Guessed, call.ContextID = a2a.List, true, cmp.Or(query.Get("contextId"), query.Get("context_id"))
+		call.Operation = a2a.List
+		call.Guessed = true
+		call.ContextID = cmp.Or(query.Get("contextId"), query.Get("context_id"))
 	default:
 		prefix = detectTaskRoute(&call, r.Method, prefix, last)
 	}
@@ -118,9 +124,11 @@ const pushConfigs = "pushNotificationConfigs"
 
 // detectTaskRoute reads the routes under /tasks/{id}, and returns what precedes them.
 func detectTaskRoute(call *a2a.Call, httpMethod, prefix, last string) string {
-	get, post := httpMethod == http.MethodGet, httpMethod == http.MethodPost
+	get := httpMethod == http.MethodGet
+	post := httpMethod == http.MethodPost
 	if outer, parent := cutSegment(prefix); parent == pushConfigs {
-		prefix, last = outer, parent
+		prefix = outer
+		last = parent
 	}
 	var operation a2a.Operation
 	id := last
@@ -132,15 +140,19 @@ func detectTaskRoute(call *a2a.Call, httpMethod, prefix, last string) string {
 		operation = a2a.ChangePushConfig
 		prefix, id = cutSegment(prefix)
 	case post && strings.HasSuffix(last, ":cancel"):
-		operation, id = a2a.Cancel, strings.TrimSuffix(last, ":cancel")
+		operation = a2a.Cancel
+		id = strings.TrimSuffix(last, ":cancel")
 	case (get || post) && strings.HasSuffix(last, ":subscribe"):
-		operation, id = a2a.Subscribe, strings.TrimSuffix(last, ":subscribe")
+		operation = a2a.Subscribe
+		id = strings.TrimSuffix(last, ":subscribe")
 	case get:
 		operation = a2a.Get
 	}
 	prefix, collection := cutSegment(prefix)
 	if collection == "tasks" {
-		call.Operation, call.TaskID, call.Guessed = operation, id, last != pushConfigs
+		call.Operation = operation
+		call.TaskID = id
+		call.Guessed = last != pushConfigs
 	}
 	return prefix
 }

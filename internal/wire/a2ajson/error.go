@@ -31,17 +31,20 @@ func readError(response *a2a.Response, object jsonscan.Value, wrapped bool) (fai
 	if !isError(response.Call, object, wrapped) {
 		return a2a.Failure{}, nil, false
 	}
-	code, status := int(object.Member("code").Int()), response.Status
+	code := int(object.Member("code").Int())
+	status := response.Status
 	if status < http.StatusBadRequest {
 		// A stream or a JSON-RPC response says 200, and the error has the status.
-		if status = code; code < 400 || code > 599 {
+		status = code
+		if code < 400 || code > 599 {
 			status = rpcstatus.Named(object.Member("status").Str)
 		}
 	}
 	found := evidence.OfError(object, status)
 	// {"message": …} is also all that API gateways write. 0.3's agents use it up to 501.
 	found.Foreign = !wrapped && code >= 0 && status >= http.StatusBadGateway
-	if failure = response.Classify(found); found.Declared == nil {
+	failure = response.Classify(found)
+	if found.Declared == nil {
 		reason := cmp.Or(reasons[code], object.Member("status").Str, rpcstatus.Name(status))
 		var err error
 		edits, err = errorClassEdits(response.Call, object, wrapped, reason, failure.Class)
@@ -67,8 +70,10 @@ func readTextError(response *a2a.Response, event jsonscan.Value) (failure a2a.Fa
 	if old.IsString() {
 		found.Declared = &old.Str
 	}
-	if failure = response.Classify(found); found.Declared == nil {
-		if failure.NoPlace = old.HasContent(); !failure.NoPlace {
+	failure = response.Classify(found)
+	if found.Declared == nil {
+		failure.NoPlace = old.HasContent()
+		if !failure.NoPlace {
 			edits = []jsonscan.Edit{event.Put(classify.Key, old, `"`+string(failure.Class)+`"`)}
 		}
 	}
@@ -85,7 +90,8 @@ func readTypedBody(response *a2a.Response, body jsonscan.Value) (failure a2a.Fai
 		return a2a.Failure{}, false
 	}
 	found := evidence.OfError(body, response.Status)
-	found.Codes, found.Text = []int{code}, cmp.Or(found.Text, body.Member("detail").Str)
+	found.Codes = []int{code}
+	found.Text = cmp.Or(found.Text, body.Member("detail").Str)
 	return response.Classify(found), true
 }
 
@@ -107,7 +113,8 @@ func codeOfType(name string) (code int, ok bool) {
 
 // isError reports whether the object has the shape of an A2A error in the call's binding.
 func isError(call *a2a.Call, object jsonscan.Value, wrapped bool) bool {
-	code, message := object.Member("code"), object.Member("message")
+	code := object.Member("code")
+	message := object.Member("message")
 	switch {
 	case !object.IsObject():
 		return false
@@ -135,7 +142,8 @@ func isError(call *a2a.Call, object jsonscan.Value, wrapped bool) bool {
 // errorClassEdits returns the edit that puts the class where the dialect's clients
 // will find it, or none if only a header can carry it, or ErrNoPlace.
 func errorClassEdits(call *a2a.Call, object jsonscan.Value, wrapped bool, reason string, class classify.Class) ([]jsonscan.Edit, error) {
-	data, details := object.Member("data"), object.Member("details")
+	data := object.Member("data")
+	details := object.Member("details")
 	if data.IsObject() {
 		edits, err := putClass(object, "data", class)
 		if rpcstatus.DetailType(data) == rpcstatus.ErrorInfo {
@@ -152,10 +160,12 @@ func errorClassEdits(call *a2a.Call, object jsonscan.Value, wrapped bool, reason
 			}
 		}
 	}
-	name, list := "data", data
+	name := "data"
+	list := data
 	googleShaped := call.Dialect == REST && object.Member("code").Int() >= 0 && (wrapped || call.Version == a2a.V10)
 	if !data.IsArray() && (details.IsArray() || googleShaped && data.IsNull()) {
-		name, list = "details", details
+		name = "details"
+		list = details
 	}
 	info := errorInfo(reason, classObject(class))
 	switch {

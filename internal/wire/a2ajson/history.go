@@ -29,7 +29,11 @@ func (h *history) begin(mark jsonscan.Mark, mayHaveFailed bool) (keep int) {
 	switch mark {
 	case atHistoryEntry:
 		h.countLatest()
-		h.id, h.fromAgent, h.saysAgent, h.parts, h.errorText = h.id[:0], true, false, 0, ""
+		h.id = h.id[:0]
+		h.fromAgent = true
+		h.saysAgent = false
+		h.parts = 0
+		h.errorText = ""
 	case atHistoryID:
 		return maxID
 	case atHistoryRole:

@@ -67,7 +67,8 @@ func taskRoute(call *a2a.Call, target *url.URL, segment string) url.Values {
 		})
 	}
 	query.Del("historyLength")
-	if query.Del("history_length"); call.Tenant != "" && !strings.Contains(prefix+"/", "/"+url.PathEscape(call.Tenant)+"/") {
+	query.Del("history_length")
+	if call.Tenant != "" && !strings.Contains(prefix+"/", "/"+url.PathEscape(call.Tenant)+"/") {
 		query.Set("tenant", call.Tenant)
 	}
 	return query

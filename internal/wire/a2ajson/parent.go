@@ -43,7 +43,8 @@ func (r *reader) Begin(mark jsonscan.Mark, offset int64, first byte) (keep int) 
 	case atParent:
 		p := &r.parents[r.depth]
 		*p = parent{id: p.id[:0], taskID: p.taskID[:0], history: history{id: p.history.id}}
-		if r.depth++; !r.followsOneTask() {
+		r.depth++
+		if !r.followsOneTask() {
 			r.artifacts.reset()
 		}
 	case atError:
@@ -52,7 +53,8 @@ func (r *reader) Begin(mark jsonscan.Mark, offset int64, first byte) (keep int) 
 			r.errorFrom = offset
 			return response.Limits.Max
 		}
-		if r.hasTextError = first == '"' && r.takesTextErrors(); r.hasTextError {
+		r.hasTextError = first == '"' && r.takesTextErrors()
+		if r.hasTextError {
 			return len(`""`)
 		}
 	case atArtifactList, atListedArtifact, atUpdatedArtifact, atArtifactID, atArtifactText:
@@ -69,7 +71,8 @@ func (r *reader) Begin(mark jsonscan.Mark, offset int64, first byte) (keep int) 
 		}
 	case atReply:
 		if first == '{' || first == '[' {
-			r.event.Output, r.event.Progress = true, max(r.event.Progress, a2a.Replied)
+			r.event.Output = true
+			r.event.Progress = max(r.event.Progress, a2a.Replied)
 		}
 	case atRepeatedID, atRepeatedContext, atArtifactTaskID, atTaskName:
 		return r.beginID(offset, first)
@@ -88,7 +91,8 @@ func (r *reader) beginMember(p *parent, mark jsonscan.Mark, offset int64, first 
 	case atState, atKind, atStatusRole:
 		return maxWord
 	case atContextID:
-		if p.hasContext = true; r.renames.active() || r.response.WatchContext {
+		p.hasContext = true
+		if r.renames.active() || r.response.WatchContext {
 			return r.beginID(offset, first)
 		}
 	case atFinal:
@@ -100,7 +104,10 @@ func (r *reader) beginMember(p *parent, mark jsonscan.Mark, offset int64, first 
 	case atStatus:
 		// Of two statuses, parsers keep the last.
 		r.expire(offset)
-		p.state, p.status, p.statusFrom, p.holding = a2a.NoState, "", offset, first == '{'
+		p.state = a2a.NoState
+		p.status = ""
+		p.statusFrom = offset
+		p.holding = first == '{'
 		if p.holding {
 			return r.response.Limits.Max
 		}
@@ -152,15 +159,18 @@ func (r *reader) endMember(p *parent, mark jsonscan.Mark, raw []byte) {
 		number, isPrefixed := readState(raw)
 		p.state = a2a.StateOf(number)
 		p.protoNamed = isPrefixed
-		if r.hasFailedState = r.hasFailedState || p.state == a2a.Failed; p.state != a2a.Failed {
-			p.holding, r.healthy = false, true
+		r.hasFailedState = r.hasFailedState || p.state == a2a.Failed
+		if p.state != a2a.Failed {
+			p.holding = false
+			r.healthy = true
 			r.scanner.Forget(atStatus)
 		}
 	case atStatus:
 		if p.state == a2a.Failed && raw == nil {
 			r.note(r.tooLarge)
 		}
-		if p.holding = p.state == a2a.Failed && raw != nil; p.holding {
+		p.holding = p.state == a2a.Failed && raw != nil
+		if p.holding {
 			p.status = string(raw)
 		} else if r.healthy && p.state != a2a.Failed && r.response.Format == frame.Document {
 			r.skipRest()
@@ -204,7 +214,8 @@ func (r *reader) endParent(p *parent) {
 	if r.response.WatchOutput && (p.hasAgentMessage && p.state != a2a.Failed || p.history.hasOutput(p.failureID)) {
 		r.event.Output = true
 	}
-	p.metadata, p.history.errorText = "", ""
+	p.metadata = ""
+	p.history.errorText = ""
 }
 
 func (p *parent) task() []byte {
@@ -229,7 +240,8 @@ func (r *reader) settle(p *parent) {
 		return
 	}
 	status := jsonscan.Parse(p.status, p.statusFrom)
-	p.status, p.holding = "", false
+	p.status = ""
+	p.holding = false
 	call := r.response.Call
 	if call.Guessed && !p.protoNamed && !p.hasContext && !p.hasKind && !isPushedTask(call, p, status) {
 		return // Some other API's job has failed.

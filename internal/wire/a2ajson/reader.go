@@ -88,7 +88,10 @@ type finding struct {
 }
 
 func (r *reader) start(response *a2a.Response) {
-	r.response, r.schema, r.event.TaskID, r.artifactStart = response, schemaFor(response), "", stretch{}
+	r.response = response
+	r.schema = schemaFor(response)
+	r.event.TaskID = ""
+	r.artifactStart = stretch{}
 	r.renames.public = response.PublicIDs()
 	r.artifacts.reset()
 	r.Reset()
@@ -100,16 +103,28 @@ func (r *reader) close() {
 	r.response = nil
 	for i := range r.parents {
 		p := &r.parents[i]
-		p.status, p.metadata, p.history.errorText = "", "", ""
+		p.status = ""
+		p.metadata = ""
+		p.history.errorText = ""
 	}
 }
 
 func (r *reader) Reset() {
 	r.scanner.Reset(r.schema, r)
-	r.depth, r.errorFrom, r.whole, r.expecting = 0, -1, nil, anyMessage
-	r.event, r.problem, r.tooLarge = a2a.Event{TaskID: r.event.TaskID}, nil, a2a.ErrTooLarge
-	r.mode, r.healthy, r.hasTextError, r.syntax = buffered, false, false, frame.Incomplete
-	r.needsSyntax, r.skipping, r.hasFailedState = r.response.Format == frame.Events, false, false
+	r.depth = 0
+	r.errorFrom = -1
+	r.whole = nil
+	r.expecting = anyMessage
+	r.event = a2a.Event{TaskID: r.event.TaskID}
+	r.problem = nil
+	r.tooLarge = a2a.ErrTooLarge
+	r.mode = buffered
+	r.healthy = false
+	r.hasTextError = false
+	r.syntax = frame.Incomplete
+	r.needsSyntax = r.response.Format == frame.Events
+	r.skipping = false
+	r.hasFailedState = false
 	r.dropFindings()
 	r.renames.drop()
 	if r.response.Status >= http.StatusBadRequest {
@@ -147,14 +162,17 @@ func (r *reader) Syntax() frame.Syntax {
 
 func (r *reader) ScanWhole(p []byte) {
 	if r.startsLikeLastArtifact(p) {
-		r.event.Output, r.syntax = true, frame.Unread
+		r.event.Output = true
+		r.syntax = frame.Unread
 		return
 	}
 	r.needsSyntax = false
-	if r.Scan(p); r.Rewind() {
+	r.Scan(p)
+	if r.Rewind() {
 		r.Scan(p)
 	}
-	if r.Finish(); r.skipping && r.event.Progress == a2a.Unstated && r.problem == nil {
+	r.Finish()
+	if r.skipping && r.event.Progress == a2a.Unstated && r.problem == nil {
 		r.artifactStart = stretchOf(p[:r.scanner.Offset()+1])
 	}
 }
@@ -191,7 +209,8 @@ func (r *reader) Scan(p []byte) {
 		r.adoptPublicID()
 	}
 	if r.expecting == anError {
-		if r.whole = append(r.whole, p...); len(r.whole) > r.response.Limits.Max {
+		r.whole = append(r.whole, p...)
+		if len(r.whole) > r.response.Limits.Max {
 			r.dropWhole()
 		}
 	}
@@ -216,14 +235,17 @@ func (r *reader) Finish() {
 }
 
 func (r *reader) Take() (upTo int64, edits []jsonscan.Edit, problem error) {
-	upTo, problem, r.problem = r.neededFrom(), r.problem, nil
+	upTo = r.neededFrom()
+	problem = r.problem
+	r.problem = nil
 	isUnread := r.mode != buffered || problem != nil
 	r.event.IsFailing = isUnread && (r.hasFailedState || r.errorFrom >= 0 || r.expecting != anyMessage || r.event.Progress == a2a.Settled && !r.healthy)
 	if r.mode == frozen {
 		r.dropFindings()
 		r.renames.drop()
 	}
-	if edits = r.renames.take(upTo); len(r.findings) == 0 {
+	edits = r.renames.take(upTo)
+	if len(r.findings) == 0 {
 		r.dropFindings()
 		return upTo, edits, problem
 	}
@@ -231,7 +253,8 @@ func (r *reader) Take() (upTo int64, edits []jsonscan.Edit, problem error) {
 		if f.from >= upTo {
 			return false
 		}
-		edits, r.event.Failures = append(edits, f.edits...), append(r.event.Failures, f.failure)
+		edits = append(edits, f.edits...)
+		r.event.Failures = append(r.event.Failures, f.failure)
 		r.findingBytes -= f.size()
 		return true
 	})
@@ -261,7 +284,8 @@ func (r *reader) neededFrom() int64 {
 }
 
 func (r *reader) reject(err error) {
-	if r.syntax = frame.Invalid; r.skipping {
+	r.syntax = frame.Invalid
+	if r.skipping {
 		if !r.needsSyntax {
 			r.syntax = frame.Unread
 		}

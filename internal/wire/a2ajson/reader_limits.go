@@ -39,7 +39,8 @@ func (r *reader) isAnotherAPIs() bool {
 
 // Flow promises no edit where it can, since the body's length and digests then still hold.
 func (r *reader) Flow(why error) (mayChange bool) {
-	if r.tooLarge = why; r.expecting == anError {
+	r.tooLarge = why
+	if r.expecting == anError {
 		r.dropWhole()
 	}
 	operation := r.response.Call.Operation
@@ -62,7 +63,8 @@ func (r *reader) Shed() {
 	for i := range r.depth {
 		p := &r.parents[i]
 		r.settle(p)
-		if p.holding = p.holding && p.statusFrom >= oldest; len(p.metadata) > alwaysKept {
+		p.holding = p.holding && p.statusFrom >= oldest
+		if len(p.metadata) > alwaysKept {
 			p.metadata = ""
 		}
 	}
@@ -74,7 +76,8 @@ func (r *reader) GiveUp() {
 }
 
 func (r *reader) dropWhole() {
-	r.whole, r.expecting = nil, aLongError
+	r.whole = nil
+	r.expecting = aLongError
 	r.note(r.tooLarge)
 }
 
@@ -88,10 +91,14 @@ func (r *reader) Held() int {
 }
 
 func (r *reader) addFinding(f finding) {
-	r.findings, r.findingBytes = append(r.findings, f), r.findingBytes+f.size()
+	r.findings = append(r.findings, f)
+	r.findingBytes = r.findingBytes + f.size()
 }
 
-func (r *reader) dropFindings() { r.findings, r.findingBytes = nil, 0 }
+func (r *reader) dropFindings() {
+	r.findings = nil
+	r.findingBytes = 0
+}
 
 func (f *finding) size() int {
 	size := int(unsafe.Sizeof(*f)) + len(f.failure.Text)

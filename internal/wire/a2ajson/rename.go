@@ -27,7 +27,10 @@ type renames struct {
 
 func (n *renames) active() bool { return n.public != a2a.PublicIDs{} }
 
-func (n *renames) drop() { n.edits, n.reading = nil, false }
+func (n *renames) drop() {
+	n.edits = nil
+	n.reading = false
+}
 
 // size is what the edits take, with what they will add to the message.
 func (n *renames) size() int {
@@ -37,14 +40,16 @@ func (n *renames) size() int {
 // take removes and returns the edits before an offset.
 func (n *renames) take(upTo int64) (due []jsonscan.Edit) {
 	if upTo == frame.All {
-		due, n.edits = n.edits, nil
+		due = n.edits
+		n.edits = nil
 		return due
 	}
 	count := 0
 	for count < len(n.edits) && n.edits[count].From < upTo {
 		count++
 	}
-	due, n.edits = slices.Clip(n.edits[:count]), n.edits[count:]
+	due = slices.Clip(n.edits[:count])
+	n.edits = n.edits[count:]
 	return due
 }
 
@@ -61,7 +66,8 @@ func (r *reader) adoptPublicID() {
 // beginID holds back an id until it has ended. An error's body has ids of other things.
 func (r *reader) beginID(offset int64, first byte) (keep int) {
 	if r.renames.active() && first == '"' && r.expecting == anyMessage {
-		r.renames.reading, r.renames.from = true, offset
+		r.renames.reading = true
+		r.renames.from = offset
 	}
 	return maxID
 }
@@ -75,7 +81,8 @@ func (r *reader) endID(mark jsonscan.Mark, raw []byte) {
 	if !n.reading {
 		return
 	}
-	if n.reading = false; raw == nil {
+	n.reading = false
+	if raw == nil {
 		r.note(a2a.ErrTooLarge)
 		return
 	}

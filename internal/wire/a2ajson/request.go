@@ -138,7 +138,8 @@ func (r *requestReader) Scan(p []byte) {
 		return
 	}
 	err := r.scanner.Scan(p)
-	if r.identify(); r.call.Operation == "" && (err != nil || r.scanner.Complete()) {
+	r.identify()
+	if r.call.Operation == "" && (err != nil || r.scanner.Complete()) {
 		r.foreign = true
 	}
 }
@@ -147,20 +148,24 @@ func (r *requestReader) saw(mark jsonscan.Mark) bool { return r.seen&(1<<mark) !
 
 // identify takes the binding, the operation and the version from the body so far.
 func (r *requestReader) identify() {
-	call, routed := &r.call, sendRoutes[r.call.Method]
+	call := &r.call
+	routed := sendRoutes[r.call.Method]
 	// Model providers' messages have a role and content too.
 	isBareMessage := r.saw(atSentParts) && (r.saw(atSentID) || r.saw(atSentRole)) || r.saw(atSentContent) && (r.saw(atSentID) || r.protoRole)
 	if routed != "" {
-		if call.Dialect = REST; r.saw(atJSONRPC) || r.hasParams && !isBareMessage {
+		call.Dialect = REST
+		if r.saw(atJSONRPC) || r.hasParams && !isBareMessage {
 			call.Dialect = JSONRPC
 		}
 	}
 	switch {
 	case call.Dialect == JSONRPC && r.method.operation != "":
-		call.Operation, call.Version = r.method.operation, r.method.version
+		call.Operation = r.method.operation
+		call.Version = r.method.version
 		// A server may go by the route, and run the agent on any call there that has a message.
 		if routed != "" && !call.Operation.Sends() && r.saw(atSentMessage) {
-			call.Operation, call.Ambiguous = routed, true
+			call.Operation = routed
+			call.Ambiguous = true
 		}
 	case call.Dialect == REST && isBareMessage:
 		call.Operation = routed
@@ -171,7 +176,8 @@ func (r *requestReader) Call() (a2a.Call, a2a.Recognition) {
 	call := r.call
 	operation := call.Operation
 	if !operation.Sends() {
-		call.References, call.ContextID = nil, ""
+		call.References = nil
+		call.ContextID = ""
 	}
 	if operation == a2a.List {
 		call.ContextID = r.listedContext
@@ -193,7 +199,8 @@ func (r *requestReader) Call() (a2a.Call, a2a.Recognition) {
 	case (operation == a2a.ReadPushConfig || operation == a2a.ChangePushConfig) && (call.Version == a2a.V10 || r.hasParamsTaskID):
 		call.TaskID = r.paramsTaskID // Here params.id is the config's.
 	case call.Version == a2a.V01, !operation.Sends() && r.paramsID != "":
-		call.TaskID, call.Bound = r.paramsID, true
+		call.TaskID = r.paramsID
+		call.Bound = true
 	}
 	if call.Version == a2a.V10 {
 		call.ReturnsAtOnce = call.ReturnsAtOnce || r.blocking == 'f'
@@ -264,12 +271,14 @@ func (r *requestReader) End(mark jsonscan.Mark, _ int64, raw []byte) {
 		r.paramsTaskID = string(unquote(raw))
 	case atContinuedTask:
 		if string(raw) != `""` && string(raw) != "null" {
-			r.call.TaskID, r.call.Bound = string(unquote(raw)), true
+			r.call.TaskID = string(unquote(raw))
+			r.call.Bound = true
 		}
 	case atSentID, atMessageID:
 		r.call.MessageID = string(unquote(raw))
 	case atNamedContext:
-		r.call.ContextID, r.call.NamesContext = string(unquote(raw)), string(raw) != `""` && string(raw) != "null"
+		r.call.ContextID = string(unquote(raw))
+		r.call.NamesContext = string(raw) != `""` && string(raw) != "null"
 	case atListedContext:
 		r.listedContext = string(unquote(raw))
 	case atReference:

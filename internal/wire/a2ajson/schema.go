@@ -71,7 +71,8 @@ func schemaFor(x *a2a.Response) *jsonscan.Schema {
 		return unknownMethodSchema
 	case a2a.PublicCard, a2a.ExtendedCard:
 	case a2a.ReadPushConfig, a2a.ChangePushConfig:
-		if l = withPushConfig; x.Call.Version == a2a.V01 {
+		l = withPushConfig
+		if x.Call.Version == a2a.V01 {
 			l = withPushConfig01
 		}
 	case a2a.List:

@@ -63,9 +63,14 @@ func containsString(list jsonscan.Value, want string) bool {
 // putClass returns the edit that sets the class in the map that is a member of
 // owner, or ErrNoPlace.
 func putClass(owner jsonscan.Value, member string, class classify.Class) ([]jsonscan.Edit, error) {
-	name, old, raw := member, owner.Member(member), classObject(class)
+	name := member
+	old := owner.Member(member)
+	raw := classObject(class)
 	if old.IsObject() {
-		owner, name, old, raw = old, classify.Key, old.Key(classify.Key), `"`+string(class)+`"`
+		owner = old
+		name = classify.Key
+		old = old.Key(classify.Key)
+		raw = `"` + string(class) + `"`
 	}
 	if old.HasContent() {
 		return nil, a2a.ErrNoPlace

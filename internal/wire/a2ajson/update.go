@@ -23,7 +23,9 @@ func (b Binding) EncodeUpdate(call *a2a.Call, update a2a.Update) []byte {
 		if update.Earlier.Exists() {
 			status = `{"state":` + stateLike(call, jsonscan.Parse(status, 0).Member("state"), tree.Working) + `,"message":` + update.Earlier.Encoded + `}`
 		}
-		wrapper, kind, members = "statusUpdate", "status-update", ids+`,"status":`+status
+		wrapper = "statusUpdate"
+		kind = "status-update"
+		members = ids + `,"status":` + status
 		if call.Version != a2a.V10 {
 			members += `,"final":` + strconv.FormatBool(ended)
 		}
@@ -31,7 +33,8 @@ func (b Binding) EncodeUpdate(call *a2a.Call, update a2a.Update) []byte {
 			members += `,"metadata":` + task.Metadata.Raw // It may name the cause.
 		}
 	case a2a.ArtifactContent:
-		wrapper, kind = "artifactUpdate", "artifact-update"
+		wrapper = "artifactUpdate"
+		kind = "artifact-update"
 		if update.OnlyCloses && b == REST && call.Version != a2a.V10 {
 			update.Skip = 0 // JavaScript's client drops "append" here, and would be left with no parts.
 		}
@@ -84,7 +87,8 @@ func withoutFirstParts(artifact string, count int) string {
 		return artifact
 	}
 	for _, part := range parts.Members {
-		if count--; count < 0 {
+		count--
+		if count < 0 {
 			return jsonscan.Apply(artifact, []jsonscan.Edit{{From: parts.Offset() + 1, To: part.Offset()}})
 		}
 	}

@@ -19,7 +19,8 @@ func Detect(r *http.Request) (call a2a.Call, ok bool) {
 		return a2a.Call{}, false
 	}
 	for _, dialect := range all {
-		if call, ok = dialect.Detect(r); ok {
+		call, ok = dialect.Detect(r)
+		if ok {
 			call.StatedVersion = a2a.VersionOf(r)
 			call.ReadActivation(r.Header)
 			break
