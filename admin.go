@@ -22,7 +22,7 @@ func (adminRoutes) CaddyModule() caddy.ModuleInfo {
 // Routes implements [caddy.AdminRouter].
 func (adminRoutes) Routes() []caddy.AdminRoute { return admin.API{Supervisors: supervisors}.Routes() }
 
-// supervisors returns one for each name and store that recover uses, in a lasting order.
+// supervisors returns one supervisor for each name and store that recover uses, always in the same order.
 func supervisors() (all []*recovery.Supervisor) {
 	pool.Range(func(_, value any) bool {
 		if group, ok := value.(*pooledGroup); ok {

@@ -4,6 +4,8 @@
 //
 // Importing it registers the handler http.handlers.a2a_failure and its Caddyfile directive, the
 // app and global option a2a_failure, the load balancing policy a2a, routes on the admin API, and the command caddy a2a-failure.
+//
+// Start with [Handler]. Package directive builds what it serves with.
 package a2afailure
 
 import (

@@ -1,4 +1,6 @@
 // Package caddyfile reads the a2a_failure directive.
+//
+// It promises that each error names its line. Start with [Parse], whose result package config checks.
 package caddyfile
 
 import (

@@ -1,6 +1,8 @@
 // Package cardpatch rewrites an agent card for the proxy in front of the
 // agent: it declares the failure extension, points the interfaces at the proxy,
 // and never leaves a broken signature.
+//
+// Start with [Handler], which serves a card, and then [Patcher], which edits the card.
 package cardpatch
 
 import (
@@ -101,7 +103,7 @@ func (p *Patcher) draft(card Card, request cardRequest) draft {
 	return draft{card: card, urls: urls, missing: missing, warnings: warnings, changes: !sameURLs || len(missing) > 0}
 }
 
-// extension is a card's entry for one. Neither string needs escaping.
+// extension is a card's entry for an extension. Neither string needs escaping.
 type extension struct{ uri, description string }
 
 // undeclared returns the extensions that are to be added to a card.

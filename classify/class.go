@@ -3,6 +3,8 @@
 //
 // A Go caller needs only [FromMetadata] and the methods of [Class]. The classes
 // and their wire format are the failure extension of the a2a-rust project.
+//
+// To see how a class is found, start with [Classifier.Classify].
 package classify
 
 import (

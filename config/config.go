@@ -4,6 +4,8 @@
 // The field comments are the JSON reference. A duration is a string such as
 // "1s", or a number of nanoseconds. A zero value selects the default, unless
 // the field says otherwise.
+//
+// Start with [Config].
 package config
 
 import (

@@ -1,5 +1,7 @@
 // Package retry decides whether and when a failed call is sent again: [Policy.Decide]
 // is the whole table. It knows nothing of HTTP, and reads no clock: time and chance are passed in.
+//
+// Start with [Policy.Decide].
 package retry
 
 import (

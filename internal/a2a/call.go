@@ -60,7 +60,7 @@ type Call struct {
 	Method string
 	// TaskID is the task that the request names, if any.
 	TaskID string
-	// MessageID is a send's, and ContextID the context that a send or a list names. Each is empty if it is very long.
+	// MessageID is the id of a send's message, and ContextID the context that a send or a list names. Each is empty if the id is very long.
 	MessageID, ContextID string
 	// NamesContext says that a send's message joins a conversation.
 	NamesContext bool

@@ -23,11 +23,11 @@ type Content struct {
 	FailedAt time.Time
 	// NotFinal says that a status event is not the stream's last, whatever its state.
 	NotFinal bool
-	// Message is the status's, or the reply itself.
+	// Message is the status's message, or the reply itself.
 	Message Message
 	// StatusKey tells the status from another, whatever its time.
 	StatusKey string
-	// Timestamp is the status's, encoded.
+	// Timestamp is the status's time, as it is encoded.
 	Timestamp string
 
 	// Append says that an artifact event adds to the artifact, and does not replace it.
@@ -35,7 +35,7 @@ type Content struct {
 	// LastChunk says that an artifact event completes the artifact.
 	LastChunk bool
 
-	// root is the whole message. history and artifacts are the nodes whose Each yields those.
+	// root is the whole message. history and artifacts are the nodes whose Each yields the task's messages and its artifacts.
 	root, history, artifacts tree.Node
 }
 
@@ -64,13 +64,13 @@ const (
 	MessageContent
 )
 
-// Artifact is one of a task's, or that of an artifact event.
+// Artifact is an artifact of a task, or of an artifact event.
 type Artifact struct {
 	ID   string
 	Node tree.Node
 	// Head is its name, description, metadata and extensions, or empty if it has none.
 	Head string
-	// parts is the node whose Each yields those.
+	// parts is the node whose Each yields the artifact's parts.
 	parts tree.Node
 }
 
@@ -84,7 +84,7 @@ type Update struct {
 	Skip     int
 	// OnlyCloses says that the caller has all of the artifact, and lacks only its lastChunk.
 	OnlyCloses bool
-	// Earlier, if it exists, is a message of the history, which is sent as a working status in place of the task's.
+	// Earlier, if it exists, is a message of the history, which is sent as a working status in place of the task's own status.
 	Earlier Message
 }
 
@@ -98,7 +98,7 @@ type OwnRequest struct {
 // ErrNoContent means that a message is no JSON object, or no protobuf message.
 var ErrNoContent = errors.New("not an A2A message")
 
-// State returns that of the event.
+// State returns the state that the event will show.
 func (u *Update) State() State {
 	if u.Earlier.Exists() {
 		return Working

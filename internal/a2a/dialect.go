@@ -1,5 +1,8 @@
 // Package a2a describes calls and their responses in terms that do not depend on
-// A2A's version or binding. Each binding is a [Dialect], in a package below this one.
+// A2A's version or binding. Each binding is a [Dialect], in a package under wire.
+//
+// It also has the edits that more than one option makes, each written once over a [tree.Node].
+// Start with [Call] and [Event], and then [ReadContent] and [Patch].
 package a2a
 
 import (

@@ -12,7 +12,7 @@ type Event struct {
 	// Piece has the bytes to send, with the class added to each failure.
 	frame.Piece
 	TaskID string
-	// ContextID is the agent's. It is sure to be set only if the response renames ids, or watches for it.
+	// ContextID is the agent's id for the context. It is sure to be set only if the response renames ids, or has WatchContext.
 	ContextID string
 	Progress  Progress
 	// Output is an artifact, or an agent's message other than the failure.

@@ -12,7 +12,7 @@ import (
 type Message struct {
 	ID, Encoded string
 	FromUser    bool
-	// Text is that of all its text parts.
+	// Text joins the texts of all its parts.
 	Text string
 	// HasData says that it has a data or file part, which is how most agents show a tool call.
 	HasData bool

@@ -12,7 +12,7 @@ import (
 type Patch struct {
 	// State is Working, Canceled or Failed.
 	State State
-	// Failure is that of a failed status.
+	// Failure is set if State is Failed.
 	Failure Failure
 	// KeepsMessage leaves a failed status the agent's message, if there is one, with the class added.
 	KeepsMessage bool
@@ -97,7 +97,7 @@ func (p *Patch) statusInPlaceOf(old tree.Node) tree.Node {
 	return old.Set(state).Set(message)
 }
 
-// withoutTraces takes a failure out of the rest of its task. message is that of the status which has been replaced.
+// withoutTraces takes a failure out of the rest of its task. message is from the status that has been replaced.
 func (p *Patch) withoutTraces(task, message tree.Node) tree.Node {
 	failureID := message.Get(tree.MessageID).Text()
 	var cause tree.Node

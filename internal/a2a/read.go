@@ -198,7 +198,7 @@ func (c *Content) History(yield func(Message) bool) {
 	}
 }
 
-// Artifacts yields those of a task, or the one of an artifact event.
+// Artifacts yields a task's artifacts, or the one artifact of an artifact event.
 func (c *Content) Artifacts(yield func(Artifact) bool) {
 	if c.Kind == ArtifactContent {
 		yield(readArtifact(c.artifacts))
@@ -237,7 +237,7 @@ func readArtifact(object tree.Node) Artifact {
 	return artifact
 }
 
-// Parts yields the artifact's, in a form that is only for telling whether two are the same.
+// Parts yields the artifact's parts, in a form that is only for telling whether two parts are the same.
 func (a Artifact) Parts(yield func(string) bool) {
 	for part := range a.parts.Each(tree.Parts) {
 		if !yield(part.Encoding.Compact(part)) {

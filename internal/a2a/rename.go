@@ -12,7 +12,7 @@ import (
 // PublicIDs are the ids that a response is to show. One that is empty is left as it is.
 type PublicIDs struct{ Task, Context string }
 
-// PublicIDs returns those that apply to the response's call.
+// PublicIDs returns the public ids that apply to the response's call.
 func (r *Response) PublicIDs() PublicIDs {
 	switch {
 	case r.Call.Operation.ReturnsCard():

@@ -36,7 +36,7 @@ type Response struct {
 	// PublicID, unless empty, replaces every task id in the response, except in a list of tasks.
 	// Events and failures still report the agent's id. It may be changed between two messages.
 	PublicID string
-	// PublicContext does the same for context ids, in a list too.
+	// PublicContext, unless empty, replaces every context id, in a list too.
 	PublicContext string
 }
 

@@ -1,4 +1,6 @@
 // Package admin serves the routes by which an operator sees and stops recoveries.
+//
+// No answer has words of a caller or an agent, apart from ids. Start with [API].
 package admin
 
 import (
@@ -41,7 +43,7 @@ type Stopped struct {
 
 // API has the routes.
 type API struct {
-	// Supervisors returns one for each name and store, in a lasting order.
+	// Supervisors returns one supervisor for each name and store, always in the same order.
 	Supervisors func() []*recovery.Supervisor
 }
 
@@ -93,7 +95,7 @@ func (a API) tasks(r *http.Request) (Page, error) {
 	return a.page(r.Context(), query.Get("after"), limit)
 }
 
-// page reads on until it is full. A cursor is a supervisor's place, a dot, and a cursor of that supervisor's.
+// page lists tasks until the page is full. A cursor is a supervisor's index, a dot, and that supervisor's own cursor.
 func (a API) page(ctx context.Context, cursor string, limit int) (page Page, err error) {
 	all, err := a.supervisors()
 	if err != nil {

@@ -1,5 +1,7 @@
 // Package affinity sends each call to the upstream that has its task or its context. The handler
 // reads the call and makes a [Route] for it, and the load balancing policy follows that.
+//
+// It promises that a call whose home is known goes there or nowhere. Start with [Route.Select].
 package affinity
 
 import (

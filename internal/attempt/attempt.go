@@ -1,6 +1,8 @@
 // Package attempt runs the later handlers for a request, once or more, into a
 // sink of ours rather than to the caller. All that is peculiar to Caddy about
 // doing so is here.
+//
+// It promises that each attempt finds the request as it reached the directive. Start with [Attempt.Run], and then [Request.Isolate].
 package attempt
 
 import (

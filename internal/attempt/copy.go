@@ -85,7 +85,7 @@ type requestCopy struct {
 	replacer, statics *caddy.Replacer
 	// published says that the handlers have begun their response, or returned.
 	published atomic.Bool
-	// isOwn says that the request is the proxy's, and so of no concern to outer handlers.
+	// isOwn says that the proxy has made the request, which is then of no concern to outer handlers.
 	isOwn bool
 	// logFields keeps what later handlers log about such a request out of the caller's access log.
 	logFields *caddyhttp.ExtraLogFields

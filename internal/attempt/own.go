@@ -18,7 +18,7 @@ type Own struct {
 	Method string
 	URL    url.URL
 	Body   []byte
-	// Host and Header are a whole request's. Without them it is a read under the caller's.
+	// Host and Header are set for a whole request. Without them, the request is a read that uses the caller's host and headers.
 	Host   string
 	Header http.Header
 	// SetCookies are Set-Cookie lines of earlier answers, whose cookies it carries.
@@ -73,7 +73,7 @@ func (rq *Request) Copy() (own Own, ok bool) {
 	return own, ok
 }
 
-// URL returns that of an isolated request, as it reached us.
+// URL returns an isolated request's URL, as it reached us.
 func (rq *Request) URL() url.URL { return rq.original.url }
 
 // Address returns what tells the agent of an isolated request from others, besides its URL: the host name, and what
@@ -91,5 +91,5 @@ func (rq *Request) Address() string {
 	return strings.ToLower((&url.URL{Host: o.request.Host}).Hostname()) + mount
 }
 
-// Header returns that of an isolated request, as it reached us. It must not be changed.
+// Header returns an isolated request's headers, as they reached us. They must not be changed.
 func (rq *Request) Header() http.Header { return rq.original.request.Header }

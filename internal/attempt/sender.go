@@ -25,7 +25,7 @@ type sender struct {
 	OriginalMethod, OriginalURI string
 	TLS                         *senderTLS
 	Vars                        map[string]value
-	// Placeholders are those that later handlers asked the outer ones for.
+	// Placeholders has the values that later handlers asked the outer handlers for.
 	Placeholders map[string]value
 }
 
@@ -186,7 +186,7 @@ func (s *senderTLS) state() (*tls.ConnectionState, error) {
 	}, err
 }
 
-// Context returns the request's, which ends with Close.
+// Context returns the request's context, which ends with Close.
 func (r *Restored) Context() context.Context { return r.ctx }
 
 // Run makes the attempt under ctx, which must descend from [Restored.Context].

@@ -19,7 +19,7 @@ var errNotRepeatable = errors.New("the request may have reached the agent, and s
 // whether the send ran. So a connection that has been idle for long is closed before the first byte
 // leaves. The transport then takes another by itself, if the request's GetBody gives it the body.
 
-// avoidStale has the transport treat r so.
+// avoidStale has the transport keep r off connections that the agent may be closing.
 func (t *trips) avoidStale(r *http.Request) {
 	t.body = &watchedBody{ReadCloser: r.Body}
 	r.Body = t.body

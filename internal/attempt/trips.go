@@ -22,9 +22,9 @@ const (
 type trips struct {
 	trace    httptrace.ClientTrace
 	replacer *caddy.Replacer
-	// callHasBody says that a round trip without a body is not the call's.
+	// callHasBody says that the call has a body, so that a round trip without a body belongs to something else.
 	callHasBody bool
-	// latencyBefore is that of an outer forward_auth, whose status is not this attempt's.
+	// latencyBefore is the latency that an outer forward_auth has left, whose status does not belong to this attempt.
 	latencyBefore time.Duration
 	// body is nil unless stale connections are avoided.
 	body *watchedBody

@@ -1,6 +1,8 @@
 // Package caller tells one caller from another: by its identity if it has one, and otherwise by all that may be a credential.
 //
 // It returns only digests, so that no credential is stored. They are stored, so the text that each covers must keep its form.
+//
+// Start with [Caller.Credentials].
 package caller
 
 import (
@@ -20,7 +22,7 @@ import (
 type Caller struct {
 	// Identity is the value of the caller option, and User is Caddy's authenticated user. Either may be empty.
 	Identity, User string
-	// Certificate is the TLS client's.
+	// Certificate is the TLS client's certificate.
 	Certificate []byte
 	Call        a2a.Call
 	// Address tells the request's agent from others, besides Target. It is the host name and the mount.

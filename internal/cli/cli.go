@@ -1,4 +1,6 @@
 // Package cli is the command caddy a2a-failure.
+//
+// Start with [Command]. Each subcommand has a file of its name.
 package cli
 
 import (

@@ -1,5 +1,7 @@
 // Package dryrun gives the caller the later handlers' own response, and a handler of ours only a copy to read.
 // Whatever that handler writes is discarded, so it can run as it would in earnest, and change nothing.
+//
+// Start with [Serve].
 package dryrun
 
 import (

@@ -39,7 +39,7 @@ type artifacts struct {
 type artifact struct {
 	parts               int
 	partsHash, headHash uint64
-	// closed says that it has had its lastChunk, and awaitsClose that a client may be waiting for that.
+	// closed says that the artifact has had its lastChunk, and awaitsClose that a client may be waiting for that flag.
 	closed, awaitsClose bool
 	// confirmed says that a get has shown all of this copy, so later ones do not lag behind it.
 	confirmed bool

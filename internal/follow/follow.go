@@ -2,7 +2,7 @@
 // sent, and works out which events would bring the caller up to date.
 //
 // It promises that the caller gets each message and each part of an artifact once, and one final status, or else an error.
-// Start with [Follower]. [Stream] is what must see each event before that.
+// Start with [Follower]. Until a stream is cut, [Stream] must see each of its events.
 package follow
 
 import (
@@ -46,7 +46,7 @@ type Follower struct {
 	isGivenUp bool
 	// sawWork says that some get has shown work, or could not show that there was none.
 	sawWork bool
-	// fingerprint is the task's, and changed is when that last did.
+	// fingerprint stands for the task as it was last read, and changed is when the fingerprint last changed.
 	fingerprint uint64
 	changed     time.Time
 	misses      int

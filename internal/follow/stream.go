@@ -15,7 +15,7 @@ import (
 type Options struct {
 	// Patience is how long a task may stand still, or be out of reach, before its stream is given up.
 	Patience time.Duration
-	// OutwaitsSilence says that a working task is followed however long it stands still, because something else bounds that.
+	// OutwaitsSilence says that a working task is followed however long it stands still, because another limit bounds the wait.
 	OutwaitsSilence bool
 	// Progress matches the operator's own progress texts.
 	Progress []*regexp.Regexp
@@ -43,9 +43,9 @@ const maxUnreadStatus = 2 << 10
 
 // Stream keeps track of what a stream's caller has been sent. It lasts over the runs of the caller's task.
 type Stream struct {
-	// Summary is that of the current run.
+	// Summary has what the events of the current run have said.
 	stage.Summary
-	// SilentSince is when the current run began, or last sent an event. IsMidEvent says that this was only a part of one.
+	// SilentSince is when the current run began, or last sent an event. IsMidEvent says that the run last sent only a part of an event.
 	SilentSince time.Time
 	IsMidEvent  bool
 

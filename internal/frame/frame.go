@@ -1,6 +1,8 @@
 // Package frame cuts a body into messages, and passes every other byte on as it
 // came. It has one framer for each way of carrying messages: a JSON document,
 // server-sent events and gRPC frames. It knows nothing of what they mean.
+//
+// Start with [Framer]. message.go has the buffering that the JSON framers share.
 package frame
 
 import (

@@ -1,4 +1,6 @@
 // Package httpmsg keeps an HTTP message's headers and trailers true of its body.
+//
+// Start with [BodyEdited], which takes out the headers that an edit makes untrue.
 package httpmsg
 
 import (

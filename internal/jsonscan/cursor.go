@@ -11,12 +11,12 @@ import (
 type Cursor struct {
 	container string
 	offset    int64
-	// name is the current member's, as it is written. Its value is container[from:to].
+	// name is the current member's name, as it is written. The member's value is container[from:to].
 	name     string
 	from, to int
 }
 
-// Cursor returns one that stands before v's first member.
+// Cursor returns a cursor that stands before v's first member.
 func (v Value) Cursor() Cursor {
 	if v.Type != gjson.JSON {
 		return Cursor{}
@@ -24,7 +24,7 @@ func (v Value) Cursor() Cursor {
 	return Cursor{container: v.Raw, offset: v.from, to: 1}
 }
 
-// CursorAfter returns one for an object or an array, which stands after the member that ends at an index. Zero is before the first member.
+// CursorAfter returns a cursor in an object or an array, after the member that ends at an index. Zero is before the first member.
 func CursorAfter(container string, end int) Cursor {
 	return Cursor{container: container, to: max(end, 1)}
 }

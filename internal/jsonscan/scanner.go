@@ -1,6 +1,8 @@
 // Package jsonscan validates streamed JSON, in pieces of any size, and
 // reports the values at chosen paths. It does not recurse, and it buffers only
 // the values that its visitor asks for.
+//
+// Start with [Scanner]. [Value] and [Edit] are for JSON that is held whole.
 package jsonscan
 
 import (

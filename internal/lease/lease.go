@@ -1,6 +1,8 @@
 // Package lease is the one way in which a process shows others that it is still at work on something stored.
 //
 // The holder stores a time, and keeps putting that off. If the process dies, the time passes, and the others take the work for lost.
+//
+// Start with [Lease.Keep].
 package lease
 
 import (

@@ -1,4 +1,6 @@
 // Package mask hides what has the form of a secret in a text, for a caller or for the log. Its time is linear in the text.
+//
+// Start with [Secrets].
 package mask
 
 import (

@@ -1,6 +1,8 @@
 // Package memory limits the bytes that one directive's calls buffer in total.
 //
 // Nothing blocks on memory. When a buffer may not grow, its owner streams the data instead.
+//
+// Start with [Lease].
 package memory
 
 import (

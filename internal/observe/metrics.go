@@ -1,5 +1,7 @@
 // Package observe writes the module's metrics, log lines, access log fields,
 // placeholders and trace attributes.
+//
+// No label has text of a caller's or an agent's choosing. Start with [Call], which is told of all that happens to one call.
 package observe
 
 import (

@@ -26,7 +26,7 @@ type Observer struct {
 	logger *zap.Logger
 	// callCounters caches the counter of each operation, to avoid hashing labels on every call.
 	callCounters sync.Map
-	// failureCounters does the same for each failureLabels.
+	// failureCounters caches the counters of each failureLabels.
 	failureCounters sync.Map
 	// samples is nil unless unclassified failures are logged.
 	samples *rate.Sometimes

@@ -1,4 +1,6 @@
 // Package poll has the one loop in which the proxy looks at something again and again, with pauses that grow.
+//
+// Start with [Pace.Looks].
 package poll
 
 import (

@@ -1,5 +1,7 @@
 // Package protoedit reads and edits encoded protobuf messages without their
 // schema, so that fields which we do not know survive.
+//
+// No method changes the bytes that it is given. Start with [Message.Fields] and [Message.Rewrite].
 package protoedit
 
 import (

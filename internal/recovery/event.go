@@ -3,6 +3,8 @@
 // [Step] is the state machine, and the only code that changes a record. A [Supervisor] performs
 // its effects: through a [Series] for the runs that a call makes itself, and through a [Task] for a
 // call about a task that exists. A [Gate] paces the new runs. None of them knows HTTP or Caddy.
+//
+// It promises that a run is sent only after its claim has been stored. Start with [Step], and then effects.go.
 package recovery
 
 import (
@@ -52,7 +54,7 @@ type Event struct {
 	By string
 	// Where is set by RunStarted and TaskCreated, and by a RunFailed that knows.
 	Where Location
-	// Failure is RunFailed's. For StopAnswered it is that of the current run, if that has failed.
+	// Failure is set for RunFailed. For StopAnswered it is set if the current run has failed.
 	Failure Failure
 	// HasWorked says that the answer which started a run shows work already.
 	HasWorked bool
@@ -94,7 +96,7 @@ type Failure struct {
 	IsContinued bool
 	// TaskIsGone says that the upstream which took the run no longer has its task.
 	TaskIsGone bool
-	// LostTo is for [task.Record], if a poll has found that.
+	// LostTo is set if a poll has found the task lost. It goes into the [task.Record].
 	LostTo string
 }
 

@@ -13,7 +13,7 @@ import (
 // Group is what the directives of one name share in a process, as they share their records. It lasts over reloads,
 // wherever the directives move in the configuration. The zero value is ready, and it is safe for concurrent use.
 type Group struct {
-	// Sends are those that this process has saved.
+	// Sends has the sends that this process has saved.
 	Sends task.SendIndex
 	// streams has the upstream of each task whose own stream is open, by its public id.
 	streams sync.Map
@@ -35,7 +35,7 @@ func (g *Group) Join(s *Supervisor) {
 	g.members = append(g.members, s)
 }
 
-// Leave removes one. Its open calls go on, but make no more attempts than the directive that has taken its place allows.
+// Leave removes a directive. Its open calls go on, but make no more attempts than the directive that has taken its place allows.
 func (g *Group) Leave(s *Supervisor) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -18,7 +18,7 @@ const storeLag = time.Second
 
 // Loss is what a caller may be told of a task that the agent does not find.
 type Loss struct {
-	// LostTo is for [Failure], and ContextID is the agent's.
+	// LostTo goes into the [Failure], and ContextID is the agent's id for the task's context.
 	LostTo, ContextID string
 	// IsRecorded says that an earlier read has made sure of it. Otherwise that can be done from SureAfter.
 	IsRecorded bool

@@ -27,7 +27,7 @@ type Report struct {
 	NextRun time.Time `json:"next_run,omitzero"`
 }
 
-// Supervisors returns one of the group's for each store that they use. It is the most patient, so that it takes no task for overdue too soon.
+// Supervisors returns one member for each store that the group uses. That member has the longest max_wait, so that it takes no task for overdue too soon.
 func (g *Group) Supervisors() (distinct []*Supervisor) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -65,7 +65,7 @@ func (s *Supervisor) Recovering(ctx context.Context, after string, limit int) (r
 	return reports, next, nil
 }
 
-// Report returns a task's, which has no ID if nothing is known of it.
+// Report returns a task's report, which has no ID if nothing is known of the task.
 func (s *Supervisor) Report(ctx context.Context, id string) (Report, error) {
 	mark, err := s.Ledger.UpdateActive(ctx, id, 0, func(mark task.Active) task.Active { return mark })
 	if err != nil {

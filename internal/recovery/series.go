@@ -17,7 +17,7 @@ type Series struct {
 	origin Origin
 	// publicContext is the context id that the caller was given with the public id.
 	publicContext string
-	// failure is the latest attempt's.
+	// failure is the event by which the latest attempt has failed.
 	failure Event
 	// began is when the latest attempt was sent.
 	began time.Time
@@ -164,7 +164,7 @@ func (s *Series) Await(ctx context.Context, inspect func(context.Context) Inspec
 	return out, err
 }
 
-// Started records the task of a stream's new run. A store that fails holds the stream up for a while, and is tried on after that.
+// Started records the task of a stream's new run. A store that fails holds the stream up for a while, and the write then goes on in the background.
 func (s *Series) Started(ctx context.Context, where Location) {
 	if s.claim != nil && !s.hasFate {
 		s.claim.fate <- Event{Kind: RunStarted, Where: where, Origin: &s.origin}

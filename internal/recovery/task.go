@@ -234,7 +234,7 @@ func (t *Task) StopRefused(ctx context.Context) {
 }
 
 // StopAnswered ends the recovery, and reports whether the task is now to be shown as canceled.
-// failure is the current run's, if that has failed and would be hidden. It fails if the call may have missed a run.
+// failure is set if the current run has failed and that failure would be hidden. StopAnswered fails if the call may have missed a run.
 func (t *Task) StopAnswered(ctx context.Context, isCancel bool, failure Failure) (isCanceled bool, err error) {
 	out, err := t.apply(context.WithoutCancel(ctx), Event{Kind: StopAnswered, Run: t.record.Run, IsCancel: isCancel, Failure: failure}, writeLimit)
 	switch {

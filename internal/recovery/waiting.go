@@ -47,7 +47,7 @@ func (w *waiting) dropExpired() {
 	maps.DeleteFunc(w.stored, func(_ string, until time.Time) bool { return now.After(until) })
 }
 
-// GateState is how freely new runs start. Its value is a gauge's.
+// GateState is how freely new runs start. A gauge shows its value.
 type GateState int
 
 // The states.

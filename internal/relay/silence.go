@@ -24,13 +24,13 @@ type silence struct {
 	// timer is nil unless a keep-alive or the padding is due.
 	timer *time.Timer
 
-	// keepAliveUntil is the latest event's.
+	// keepAliveUntil is copied from the latest event.
 	keepAliveUntil time.Time
 	// lastSent is when the caller last got something. isMidEvent says that it was only a part.
 	lastSent   time.Time
 	isMidEvent bool
 
-	// padding is the latest pause's, until it is sent or recalled.
+	// padding is the white space of the latest pause, until it is sent or recalled.
 	padding       []byte
 	isPaddingSent bool
 }

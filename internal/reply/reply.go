@@ -1,5 +1,7 @@
 // Package reply writes the caller's response. It commits the headers once, keeps
 // them true of the body, and has one writer for each shape that a body can take.
+//
+// Start with [Reply.Write].
 package reply
 
 import (
@@ -32,12 +34,12 @@ type Reply struct {
 	batch     *bufio.Writer
 	batchSize int
 
-	// header is from the latest attempt that has stopped changing it, and response is that attempt's, if it has one.
+	// header is from the latest attempt that has stopped changing its headers. response is that attempt's response, if it has had one.
 	header   http.Header
 	response *a2a.Response
 	// withCORS is the header of the latest earlier attempt that allowed an origin.
 	withCORS http.Header
-	// begun says that some of response's body has been written, and edited that it may differ from the agent's.
+	// begun says that some of the response's body has been written, and edited that the body may differ from what the agent sent.
 	begun, edited bool
 	// late says that the headers had gone before response began.
 	late bool

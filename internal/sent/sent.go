@@ -1,4 +1,6 @@
 // Package sent remembers what a caller has written, so that an answer which quotes the caller is not taken for an error.
+//
+// It keeps only hashes, in a fixed size. Start with [Words].
 package sent
 
 // setBits is the size of a [Words]. One that a huge message has filled has every text, which leaves the answer healthy.

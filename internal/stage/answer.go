@@ -28,7 +28,7 @@ type Answer struct {
 	// IsTrimmed says that the task's history was not asked for.
 	IsTrimmed bool
 
-	// Error is the agent's, or the fault on the way to the agent.
+	// Error is the agent's error, or the fault on the way to the agent.
 	Error *a2a.Failure
 	// Problem is why the response could not be read.
 	Problem error

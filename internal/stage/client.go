@@ -25,7 +25,7 @@ const (
 // Client makes the proxy's own calls as one caller, whose request must be isolated. It may be used on any goroutine.
 type Client struct {
 	next Agent
-	// call is the caller's.
+	// call is the caller's own call, from which the proxy's calls take their binding and tenant.
 	call a2a.Call
 	// Own is what each request is made from. A stage may set its Origin, Record, AsItIs, FeedsStream and Earlier.
 	Own Request

@@ -18,10 +18,10 @@ type Event struct {
 	Response *Response
 	Signal   Signal
 
-	// Ending and Err are those of an [End]. The error is the later handlers', and goes back to Caddy.
+	// Ending and Err are set in an [End]. Err is the later handlers' error, which goes back to Caddy.
 	Ending Ending
 	Err    error
-	// Fault is what went wrong on the way to the agent, if the event is the proxy's error for that. Cause, unless nil, is yet to be logged.
+	// Fault is set if the event is the proxy's error for a fault on the way to the agent. Cause, unless nil, is yet to be logged.
 	Fault classify.Fault
 	Cause error
 	// Padding is the white space of a [Pause], which the caller gets if the document is slow to follow.
@@ -75,7 +75,7 @@ type Ending uint8
 const (
 	// Complete is a response that the agent has ended.
 	Complete Ending = iota
-	// CompleteWithoutTrailers is one that has had all that the caller was waiting for. It was then cut, or is the proxy's own.
+	// CompleteWithoutTrailers is a response that has had all that the caller was waiting for. It was then cut, or the proxy has written it.
 	CompleteWithoutTrailers
 	// CallerLeft needs only a status for the access log.
 	CallerLeft

@@ -111,7 +111,7 @@ func (r *Request) AgentTaskID() string {
 	return cmp.Or(r.Changes.TaskIDs[r.Call.TaskID], r.Call.TaskID)
 }
 
-// DeadlineWithin returns the earlier of the operator's deadline and the end of a limit of the caller's. Zero is none.
+// DeadlineWithin returns the operator's deadline or the end of a limit that the caller has set, whichever is earlier. Zero is none.
 func (r *Request) DeadlineWithin(limit time.Duration) time.Time {
 	deadline := r.Exchange.Deadline()
 	ends := r.Exchange.Started().Add(limit)
@@ -128,7 +128,7 @@ type Exchange interface {
 	Deadline() time.Time
 
 	// Isolate lets the request be sent more than once, and lets the proxy make calls as this caller. It must come
-	// before the first attempt. It reports false if this version of Caddy does not allow that.
+	// before the first attempt. It reports false if this version of Caddy does not allow a request to be isolated.
 	Isolate() bool
 	IsIsolated() bool
 
@@ -173,7 +173,7 @@ type Body struct {
 
 // SavedSend is an earlier caller's send.
 type SavedSend interface {
-	// Call is the send's, which may have come over another binding than the request that has loaded it.
+	// Call describes the saved send, which may have come over another binding than the request that has loaded it.
 	Call() *a2a.Call
 	// Prepare returns the send with these changes. An error means that it cannot be made.
 	Prepare(changes a2a.Retargeting) (Resend, error)

@@ -89,7 +89,7 @@ func (r *Request) Respond(from *Response) *Response {
 }
 
 // Decode returns the events of whole messages that the proxy has written, with the response's public ids in them.
-// failure, unless nil, is that of the task which they were written from. It replaces what their bytes alone would tell.
+// failure is nil unless the task that the messages were written from has failed. It replaces what their bytes alone would tell.
 func (r *Response) Decode(messages []byte, failure *a2a.Failure) iter.Seq[*Event] {
 	return func(yield func(*Event) bool) {
 		decoder := r.Call.Dialect.ReadResponse(&r.Response)

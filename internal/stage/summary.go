@@ -9,7 +9,7 @@ import (
 
 // Summary is what the events so far have said of a call's task. The zero value is ready.
 type Summary struct {
-	// TaskID and ContextID are the first that an event has had. They are the agent's.
+	// TaskID and ContextID are the agent's ids, from the first event that had each.
 	TaskID, ContextID string
 	// Stated is the progress of the latest event that had any. Progress also allows for what may follow.
 	Stated, Progress a2a.Progress
@@ -48,7 +48,7 @@ func (s *Summary) HasFailed() bool { return s.failures > 0 }
 // IsWholeStream reports whether a stream has had all that its caller is waiting for.
 func (s *Summary) IsWholeStream() bool { return s.hasEnded && s.Progress > a2a.Replied }
 
-// NewFailures returns those of the event that has just been noted, without repeats.
+// NewFailures returns the failures of the event that has just been noted, without repeats.
 // Only a list has more than one failure, but a stream may report its one failure twice.
 func (s *Summary) NewFailures(event *Event) []a2a.Failure {
 	switch {

@@ -7,7 +7,7 @@ type Record struct {
 	// PublicID is the id that the caller knows, and CurrentID the agent's for the current run.
 	PublicID  string `json:"public_id"`
 	CurrentID string `json:"current_id"`
-	// PublicContext and CurrentContext are the same for the task's context.
+	// PublicContext is the context id that the caller knows, and CurrentContext the agent's id for the current run's context.
 	PublicContext  string `json:"public_context,omitempty"`
 	CurrentContext string `json:"current_context,omitempty"`
 	// MessageID tells the task from a later one to which the agent gives the same id.
@@ -29,7 +29,7 @@ type Record struct {
 	Tally
 	Phase  Phase  `json:"phase"`
 	Ending Ending `json:"ending,omitempty"`
-	// Due depends on Phase.
+	// Due is when the wait ends or, while a run is starting, when its claim lapses. While the task is being inspected, Due is when its run failed.
 	Due time.Time `json:"due,omitzero"`
 	// Claimant identifies the call that started the latest run.
 	Claimant string `json:"claimant,omitempty"`

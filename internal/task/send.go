@@ -14,14 +14,14 @@ type Send struct {
 	Method, Host, URL string
 	Header            http.Header
 	Body              []byte
-	// Sender is who made it, as package attempt encodes that. Format 1 has none.
+	// Sender says who made the send, in package attempt's encoding. Format 1 has none.
 	Sender []byte
 	// Route identifies the directive that took it, among those of its name.
 	Route string
-	// Upstream took the run that the caller was told of, and ContextID is that run's.
+	// Upstream took the run that the caller was told of, and ContextID is that run's context.
 	Upstream, ContextID string
 	MessageID           string
-	// Credentials are digests of the sender's, without and with the cookies that its answer set.
+	// Credentials are digests of the sender's credentials, without and with the cookies that its answer set.
 	Credentials [2]string
 	// Tally is as of that run, and Saved is about when it began.
 	Tally Tally

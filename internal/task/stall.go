@@ -15,7 +15,7 @@ type Stall struct {
 	IsConfirmed bool `json:"confirmed,omitempty"`
 }
 
-// Stall returns a run's.
+// Stall returns the stall that was recorded for a run, if there is one.
 func (l *Ledger) Stall(ctx context.Context, runID string) (Stall, error) {
 	return l.UpdateStall(ctx, runID, QuickLimit, func(stall Stall) Stall { return stall })
 }

@@ -1,5 +1,7 @@
 // Package task keeps what a task needs between calls: its record, the send that started it,
 // and the alias of its context. It changes none of them on its own; that is for package recovery.
+//
+// Each change is one compare-and-swap, and later releases must open the samples in testdata. Start with [Ledger] and [Store].
 package task
 
 import (
@@ -20,7 +22,7 @@ type Store interface {
 	// Swap stores item if the key's value is still old, or if old is nil and there is none. An item with no value deletes old.
 	Swap(ctx context.Context, key Key, old []byte, item Item) (swapped bool, err error)
 	Delete(ctx context.Context, key Key) (existed bool, err error)
-	// List returns up to limit items of a key's name and kind whose digests follow the key's, in their order.
+	// List returns up to limit items that have the key's name and kind and a later digest, in the order of their digests.
 	List(ctx context.Context, after Key, limit int) ([]Listed, error)
 	// Sweep deletes a name's expired items. keep is the lifetime of a record that states none.
 	Sweep(ctx context.Context, name string, keep time.Duration) error
@@ -65,10 +67,10 @@ func Kinds() []Kind { return []Kind{Records, Sends, Contexts, Homes, Stalls, Cla
 
 // Key names an item.
 type Key struct {
-	// Name is the directive's.
+	// Name is the directive's name.
 	Name string
 	Kind Kind
-	// Digest is that of the id which the caller knows.
+	// Digest is the digest of the id that the caller knows.
 	Digest string
 }
 

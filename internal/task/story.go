@@ -63,7 +63,7 @@ func (l *Ledger) UpdateActive(ctx context.Context, id string, wait time.Duration
 	return updateEntry(ctx, l, KeyOf(l.Name, Actives, id), QuickLimit, sendLifetime+wait, change)
 }
 
-// Actives returns those of up to limit marks that can be read and have not expired. next is empty after the last page.
+// Actives looks at up to limit marks, and returns the ones that can be read and have not expired. next is empty after the last page.
 func (l *Ledger) Actives(ctx context.Context, after string, limit int) (marks []Active, next string, err error) {
 	items, err := l.Store.List(ctx, Key{l.Name, Actives, after}, limit+1)
 	if len(items) > limit {

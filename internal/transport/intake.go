@@ -30,7 +30,7 @@ type intake struct {
 	recognition a2a.Recognition
 	// words is nil unless the request's words are remembered.
 	words *sent.Words
-	// refusesKey says that the request flows, so that an idempotency key in it could not be honoured. isRefused says that it has had one.
+	// refusesKey says that the request flows, so that an idempotency key in it could not be honoured. isRefused says that a key has been found.
 	refusesKey bool
 	isRefused  atomic.Bool
 

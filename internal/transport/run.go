@@ -80,7 +80,7 @@ func (r *run) send(callerCtx context.Context) {
 	deadline := x.Deadline()
 	if x.IsIsolated() || !deadline.IsZero() {
 		// A context with a deadline would make Caddy count the agent as unhealthy.
-		// This one ends with the request's, and not before: handle_errors may still use it.
+		// This context ends with the request's context, and not before, because handle_errors may still use it.
 		ctx, r.cancel = context.WithCancel(ctx)
 	}
 	if !deadline.IsZero() {

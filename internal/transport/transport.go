@@ -21,7 +21,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage"
 )
 
-// Settings are one directive's.
+// Settings say how one directive's calls are read and sent.
 type Settings struct {
 	Classifier *classify.Classifier
 	// Progress and Idempotent are for [a2a.Response].

@@ -1,4 +1,6 @@
 // Package webhook classifies a push notification on its way to its receiver. The body is read as the receiver takes it.
+//
+// A push that is no failure passes as it came. Start with [Handler.ServeHTTP].
 package webhook
 
 import (

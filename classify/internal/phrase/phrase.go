@@ -18,6 +18,8 @@
 //
 // Only & reaches into another line or JSON field, and + and > also stop at a
 // colon or a sentence's end.
+//
+// Start with [Compile].
 package phrase
 
 import (

@@ -1,4 +1,6 @@
 // Package vocabulary gives the words that each language has for the concepts in the built-in rules.
+//
+// Start with english.go, which the other languages follow.
 package vocabulary
 
 import "github.com/a2a-failure/caddy-a2a-failure/classify/internal/phrase"

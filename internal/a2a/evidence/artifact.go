@@ -28,7 +28,7 @@ type SoleArtifact struct {
 	Escaped bool
 
 	text []byte
-	// id is a hash of the artifact's, and updateID of the one in the open update.
+	// id is a hash of the artifact's id, and updateID a hash of the id in the open update.
 	id, updateID uint64
 	updates      int
 	// hadText says that an earlier update gave the text.
@@ -47,7 +47,7 @@ func (a *SoleArtifact) Drop() {
 // Dropped reports whether further updates need not be read.
 func (a *SoleArtifact) Dropped() bool { return a.dropped }
 
-// Begin starts an artifact, or an update of one. Its id and texts follow in any order, and then End.
+// Begin starts an artifact, or an update of an artifact. SetID and AddText follow in any order, and then End.
 func (a *SoleArtifact) Begin() {
 	a.hadText = len(a.text) > 0
 	a.updateID = 0

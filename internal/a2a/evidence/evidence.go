@@ -1,5 +1,7 @@
 // Package evidence collects what a failure says about itself. It reads JSON,
 // so that one failure gets one class whatever binding it came by.
+//
+// What it collects is bounded, whatever the size of the failure. Start with [OfStatus] and [OfError].
 package evidence
 
 import (

@@ -7,11 +7,11 @@ type Field uint8
 const (
 	Unknown Field = iota
 
-	// Envelope is JSON-RPC's, around a Result or a Request.
+	// Envelope is the JSON-RPC object around a Result or a Request.
 	Envelope
 	// Result is a response's payload, or the object that wraps it. Only its members tell which.
 	Result
-	// Request has a call's parameters. TaskRequest is one whose ID is that of a task.
+	// Request has a call's parameters. In a TaskRequest, the member ID names a task.
 	Request
 	TaskRequest
 

@@ -95,7 +95,7 @@ func (n Node) HasContent() bool {
 	return n.Shape == Other
 }
 
-// Members yields those of an object, or the elements of a list.
+// Members yields the members of an object, or the elements of a list.
 func (n Node) Members(yield func(Member) bool) {
 	if n.Shape != Object && n.Shape != List {
 		return
@@ -147,7 +147,7 @@ func (n Node) Each(field Field) iter.Seq[Node] {
 	}
 }
 
-// Text returns a string's, and "" for any other node.
+// Text returns the text of a string, and "" for any other node.
 func (n Node) Text() string {
 	if n.Shape != String {
 		return ""

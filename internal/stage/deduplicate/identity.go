@@ -28,7 +28,7 @@ type Identity struct {
 	id, message, route string
 	// formerID is what id was before the sender had an identity, or before per-attempt headers were left out of its credentials.
 	formerID string
-	// credentials is the digest of a keyed sender's. isAnonymous says that nothing else tells that sender from others.
+	// credentials is the digest of a keyed sender's credentials. isAnonymous says that nothing else tells that sender from others.
 	credentials string
 	isAnonymous bool
 }
@@ -66,7 +66,7 @@ func (i Identity) hasCredentialsOf(claim task.Claim) bool {
 	return claim.Credentials == "" || i.credentials == claim.Credentials || i.credentials == claim.WithCookies
 }
 
-// conflicts reports whether a claim is that of another message with the same key.
+// conflicts reports whether a claim has the same key for another message.
 func (i Identity) conflicts(claim task.Claim) bool { return claim.Message != i.message }
 
 // isOtherRoute reports whether a claim was made under another path, and so perhaps for another tenant.

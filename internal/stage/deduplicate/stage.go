@@ -106,7 +106,7 @@ func identify(request *stage.Request) (*Identity, refusal) {
 	return &identity, nil
 }
 
-// problem is an error of deduplicate's. Unless its outcome is set, it says that this call has started nothing.
+// problem is an error that this stage gives. Unless its outcome is set, it says that this call has started nothing.
 type problem struct {
 	result observe.RepeatResult
 	class  classify.Class

@@ -43,7 +43,7 @@ func (j *Judge) newOutput(response *a2a.Response) *output {
 	return &output{judge: j, response: response}
 }
 
-// outputOf returns that of a task which has been read at once.
+// outputOf returns the output of a task that has been read whole.
 func (j *Judge) outputOf(response *a2a.Response, task *a2a.Content) *output {
 	whole := j.newOutput(response)
 	whole.add(task)

@@ -5,6 +5,8 @@
 //
 // Neither decides anything: [recovery.Step] does, on the stored record. They promise that the record hears
 // only of what the agent has shown this caller, and that no end is shown which a later run may have replaced.
+//
+// Start with [Tasks.Do], and then read.go.
 package recoverer
 
 import (
@@ -25,7 +27,7 @@ type Sends struct {
 	Supervisor *recovery.Supervisor
 }
 
-// applies reports whether the ids in a call can be mapped. It isolates the request if so.
+// applies reports whether the ids in a call can be mapped. If they can, it isolates the request.
 func applies(request *stage.Request) bool {
 	call := request.Call
 	return request.Origin != stage.ForProxy && call.Operation != "" && call.Version != a2a.V01 && request.Exchange.Isolate()

@@ -36,17 +36,17 @@ func (r *redaction) words(text string) string {
 	}
 }
 
-// A text is compared by its start, since a long failure's is clipped. A short one is no copy just for being in another.
+// A text is compared by its start, since a long failure's text is clipped. A short text is no copy just because another contains it.
 const comparedSize, minQuoted = 256, 16
 
-// isCopy reports whether a text elsewhere in the task repeats the failure's, or is the phrase that it gives as its cause.
+// isCopy reports whether a text elsewhere in the task repeats the failure's text, or is the phrase that the failure gives as its cause.
 func (r *redaction) isCopy(text string) bool {
 	text = strings.TrimSpace(text)
 	before, isEnd := strings.CutSuffix(strings.TrimSpace(r.Failure.Text), text)
 	return isEnd && len(text) >= minQuoted && strings.Contains(text, " ") && strings.HasSuffix(before, ": ") || r.repeats(text)
 }
 
-// repeats reports whether a text is some lines of the failure's, or quotes its start.
+// repeats reports whether a text is some lines of the failure's text, or quotes the start of that text.
 func (r *redaction) repeats(text string) bool {
 	words := r.Failure.Text
 	text = strings.TrimSpace(text)
@@ -74,7 +74,7 @@ func (r *redaction) coversArtifact(text string) bool {
 	return r.Failure.FromArtifact || r.Failure.FromOutput || r.isError(text) || r.repeats(text) // A failure may name a sound artifact after its colon.
 }
 
-// coversEntry reports whether a message in the history is. failureID is that of the status's message, and hasItsParts says that theirs are the same.
+// coversEntry reports whether a message in the history is the failure's words. failureID is the id of the status's message, and hasItsParts says that the two messages have the same parts.
 func (r *redaction) coversEntry(entry a2a.Message, failureID string, hasItsParts bool) bool {
 	declaresClass := strings.Contains(strings.Join(entry.Metadata, ""), classify.Key)
 	return !entry.FromUser && (hasItsParts || entry.ID != "" && entry.ID == failureID || r.Failure.FromOutput || declaresClass || r.isError(entry.Text) || r.isCopy(entry.Text))

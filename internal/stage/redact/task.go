@@ -15,7 +15,7 @@ import (
 // These are the members that A2A has up to 1.0. A later version may put a failure's words in any other.
 var (
 	taskMembers = []tree.Field{tree.ID, tree.TaskID, tree.ContextID, tree.Label, tree.Status, tree.History, tree.Artifacts, tree.Metadata, tree.Final}
-	// plainMembers are those of a message or an artifact that have no words.
+	// plainMembers are the members of a message or an artifact that have no words.
 	plainMembers = []tree.Field{tree.Label, tree.Role, tree.MessageID, tree.TaskID, tree.ContextID, tree.ArtifactID, tree.References, tree.Extensions}
 	entryMembers = append([]tree.Field{tree.Parts, tree.Metadata, tree.Name, tree.Description, tree.Append, tree.LastChunk}, plainMembers...)
 )
@@ -153,7 +153,7 @@ func (r *redaction) redactParts(message tree.Node) []tree.Node {
 	return slices.Insert(dataParts, 0, words)
 }
 
-// leadsToMetadata has the members that have metadata, or hold something that has. A data part's own members are the answer's.
+// leadsToMetadata has the members that have metadata, or hold something with metadata. The members of a data part belong to the answer.
 var leadsToMetadata = []tree.Field{
 	tree.Result, tree.Tasks, tree.Task, tree.StatusUpdate, tree.ArtifactUpdate, tree.Status, tree.Message, tree.History, tree.Artifacts, tree.Artifact, tree.Parts,
 }

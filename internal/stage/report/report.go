@@ -1,5 +1,7 @@
 // Package report is the stage that logs and counts what goes wrong in each attempt, whether or not the caller gets to see it.
 // It also gives each failure the id by which the caller knows its task. Every directive has this stage.
+//
+// It changes no message. Start with [Stage.Do], which is the shortest example of a stage.
 package report
 
 import (

@@ -65,7 +65,7 @@ func (c *call) close() {
 	}
 }
 
-// openStream goes on from the stream of an earlier run, if the caller has had a part of that.
+// openStream goes on from the stream of an earlier run, if the caller has had a part of that stream.
 func (c *call) openStream() {
 	if c.stream != nil {
 		return

@@ -18,7 +18,7 @@ type attempt struct {
 	*call
 	began time.Time
 	seen  stage.Summary
-	// response is that of the latest event. It is nil until there has been one.
+	// response is the response that the latest event belongs to. It is nil before the first event.
 	response *stage.Response
 	// hasWorked says that the run has done something which another would repeat.
 	hasWorked bool

@@ -60,7 +60,7 @@ func (s *Stage) Do(ctx context.Context, request stage.Request) iter.Seq[*stage.E
 // call is one request, over all of its attempts.
 type call struct {
 	*Stage
-	// request is that of the current attempt.
+	// request is what the current attempt sends.
 	request stage.Request
 	yield   func(*stage.Event) bool
 	series  *recovery.Series

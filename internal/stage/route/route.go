@@ -2,6 +2,8 @@
 //
 // It promises that a call about a task goes on from one upstream to the next until one has the task, that a send is
 // repeated only after an upstream has refused it as "not found", and that the caller hears "not found" only from all of them.
+//
+// Start with [Stage.Do].
 package route
 
 import (
@@ -52,7 +54,7 @@ type call struct {
 	*Stage
 	request stage.Request
 	route   affinity.Route
-	// taskID and contextID are the agent's for those that the request names, and placement is that context's.
+	// taskID and contextID are the agent's ids for the task and the context that the request names. placement says where that context is.
 	taskID, contextID string
 	placement         affinity.Placement
 	// maySearch says that the request may go on to a further upstream.

@@ -62,7 +62,7 @@ type call struct {
 	*Stage
 	request *stage.Request
 	seen    stage.Summary
-	// lastEvent is when the stream last had one.
+	// lastEvent is when the stream last had an event.
 	lastEvent time.Time
 }
 

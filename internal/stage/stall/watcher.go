@@ -35,11 +35,11 @@ type Watcher struct {
 
 // sight is a task or a status that the agent has just shown a reader.
 type sight struct {
-	// call is the reader's, and client makes further calls as that reader.
+	// call is the reader's call, and client makes further calls as that reader.
 	call   *a2a.Call
 	client *stage.Client
 	run    stage.Run
-	// contextID is the agent's.
+	// contextID is the agent's id for the task's context.
 	contextID string
 	task      *a2a.Content
 	// hasHistory says that the task's history and artifacts were asked for.

@@ -1,4 +1,6 @@
 // Package postgres is the [task.Store] on PostgreSQL.
+//
+// Start with [Open].
 package postgres
 
 import (

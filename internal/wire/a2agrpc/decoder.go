@@ -21,7 +21,7 @@ type decoder struct {
 	status http.Header
 	// trailersOnly says that the status came in the headers, with no body.
 	trailersOnly bool
-	// start is that of a frame which flows and is looked at, until hasPeeked.
+	// start gathers the first bytes of a frame that flows, until hasPeeked.
 	start        []byte
 	startProblem error
 	hasPeeked    bool

@@ -1,4 +1,7 @@
 // Package a2agrpc is A2A's gRPC binding, in 0.3 and 1.0.
+//
+// It frames, names and encodes, and it knows no option. It never decodes a message into generated types, so unknown fields survive.
+// Start with decoder.go, which adds the class, and then encoding.go, which gives a message its tree.
 package a2agrpc
 
 import (

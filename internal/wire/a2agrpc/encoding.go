@@ -20,7 +20,7 @@ import (
 // encoding implements [tree.Encoding] for one call.
 //
 // A node's Raw is its field's content without the tag and the length. An entry's is
-// the Struct or the string that its Value has, or else that whole Value. A list's is whole fields.
+// the Struct or the string that its Value has, or else that whole Value. A list's Raw is whole fields.
 type encoding struct{ call *a2a.Call }
 
 func (e encoding) node(field tree.Field, shape tree.Shape, raw string) tree.Node {

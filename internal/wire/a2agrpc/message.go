@@ -153,7 +153,7 @@ type parent struct {
 	encoded protoedit.Message
 	isTask  bool
 	state   a2a.State
-	// message is the status's, and metadata that message's.
+	// message is the status's message, and metadata is that message's metadata.
 	message, metadata protoedit.Message
 }
 

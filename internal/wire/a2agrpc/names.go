@@ -13,7 +13,7 @@ import (
 // layout has the fields of one type of message, by their numbers.
 type layout []tree.Field
 
-// layouts has that of each field whose value is a message.
+// layouts has the layout of each field whose value is a message.
 type layouts [tree.Entry + 1]layout
 
 var layouts03, layouts10 = layoutsOf(a2a.V03), layoutsOf(a2a.V10)

@@ -17,7 +17,7 @@ type requestReader struct {
 	framer   frame.GRPCFramer
 	encoding string
 	received int
-	// length is that of the first frame, once it has been read.
+	// length is the length of the first frame, once that frame has been read.
 	length int
 	// seeker is nil unless that frame is too large to read, and its key is sought.
 	seeker *keySeeker

@@ -1,4 +1,7 @@
 // Package a2ajson is A2A's JSON bindings, from 0.1 to 1.0.
+//
+// It frames, names and encodes, and it knows no option. Bytes that no edit is about pass as they came.
+// Start with reader.go, which adds the class while a message passes, and then encoding.go, which gives a whole message its tree.
 package a2ajson
 
 import (

@@ -16,7 +16,7 @@ type history struct {
 	// agents has the agent's messages before the latest entry, if output is being watched for.
 	agents a2a.AgentMessages
 
-	// The rest is of the latest entry. Its errorText is set only if that is its first part's, and reports an error.
+	// The rest describes the latest entry. errorText is set only if the text of the entry's first part reports an error.
 	id []byte
 	// fromAgent is true of any entry but the user's, and saysAgent only of one with the agent's role.
 	fromAgent, saysAgent bool

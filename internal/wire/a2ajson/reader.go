@@ -52,7 +52,7 @@ type reader struct {
 	needsSyntax bool
 	// skipping says that the rest can hold no failure.
 	skipping bool
-	// artifactStart is all that was read of the event before, if that was enough to know it for an artifact's.
+	// artifactStart is all that was read of the event before, if those bytes were enough to show an artifact event.
 	artifactStart stretch
 }
 

@@ -14,7 +14,7 @@ import (
 
 // renames holds the edits that replace a message's ids.
 type renames struct {
-	// public is the response's, as it was when the message began.
+	// public has the response's public ids, as they were when the message began.
 	public a2a.PublicIDs
 	// quoted is the latest replacement, which is likely to be the next one too.
 	quoted string

@@ -99,11 +99,11 @@ type requestReader struct {
 	scanner jsonscan.Scanner
 	seen    uint32 // a bit for each mark
 	foreign bool
-	// method is the one that the body names, if that is A2A's.
+	// method is the method that the body names, if A2A has that method.
 	method method
 	// hasParams says that params is an object, and protoRole that the message's role is written ROLE_….
 	hasParams, protoRole bool
-	// blocking is the first byte of that member, and hasConfiguration says that there is one which could have it.
+	// blocking is the first byte of the member "blocking". hasConfiguration says that the request has a configuration, which could have that member.
 	blocking         byte
 	hasConfiguration bool
 	// paramsID and paramsTaskID are params.id and params.taskId. Which of them names the task depends on the method.

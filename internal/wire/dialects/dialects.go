@@ -1,4 +1,6 @@
 // Package dialects lists the bindings that the module speaks.
+//
+// Start with [Detect]. The tests that run across the bindings are here too.
 package dialects
 
 import (
