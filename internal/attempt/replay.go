@@ -229,7 +229,7 @@ func (b *Replay) readSource(p []byte) (n int, keep bool, err error) {
 func (b *Replay) noteRead(n int, keep bool, err error) {
 	last := &b.chunks[len(b.chunks)-1]
 	*last = (*last)[:len(*last)+n]
-	b.received = b.received + int64(n)
+	b.received += int64(n)
 	b.err = err
 	switch {
 	case b.keeping != a2a.SoFar:
@@ -272,7 +272,7 @@ func (b *Replay) makeRoom() bool {
 
 func (b *Replay) addChunk(size int) {
 	b.chunks = append(b.chunks, make([]byte, 0, size))
-	b.held = b.held + size
+	b.held += size
 }
 
 func (b *Replay) dropSent() {

@@ -88,8 +88,8 @@ func (r *replayReader) copyChunks(p []byte) (n int) {
 	for ; r.chunk < len(b.chunks); r.chunk, r.offset = r.chunk+1, 0 {
 		chunk := b.chunks[r.chunk]
 		copied := copy(p[n:], chunk[r.offset:])
-		n = n + copied
-		r.offset = r.offset + copied
+		n += copied
+		r.offset += copied
 		if r.offset < cap(chunk) && (b.err == nil || r.offset < len(chunk)) {
 			break // There is more in this chunk, or will be.
 		}

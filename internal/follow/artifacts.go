@@ -46,7 +46,7 @@ type artifact struct {
 }
 
 func (a *artifact) add(partHash uint64) {
-	a.parts = a.parts + 1
+	a.parts++
 	a.partsHash = combine(a.partsHash, partHash)
 }
 

@@ -79,7 +79,7 @@ func (s *Scanner) run(p []byte) (int, error) {
 				st = beforeColon
 				if i+1 < len(p) && p[i+1] == ':' {
 					st = beforeValue
-					i = i + 1
+					i++
 				}
 			default:
 				s.endValue(i + 1)
@@ -136,7 +136,7 @@ func (s *Scanner) run(p []byte) (int, error) {
 				s.literal = byteOrderMark[1:]
 			} else {
 				st = beforeValue
-				i = i - 1
+				i--
 			}
 
 		case inEscape, beforeHex4, beforeHex3, beforeHex2, beforeHex1:

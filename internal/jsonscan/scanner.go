@@ -172,7 +172,7 @@ func (s *Scanner) ForgetBefore(offset int64) {
 	}
 	unneeded := min(max(0, offset-s.carryFrom), int64(len(s.carry)))
 	s.carry = append([]byte(nil), s.carry[unneeded:]...)
-	s.carryFrom = s.carryFrom + unneeded
+	s.carryFrom += unneeded
 }
 
 // Held returns the size of the buffer for values that span pieces.

@@ -19,10 +19,10 @@ var secrets = compile(
 	`(?i)\b(authorization\\*["']?\s*[:=]\s*\\*["']?(?:bearer|basic|token|api-?key) +)[\w.~+/=-]+`,
 	`(?i)\b(data source=|user id=|for user ["'])[^\s"';]+`,
 	// These are a command's arguments, as a shell has them or as a list. A quoted one may have spaces.
-	secretOption+beforeQuoted+`)`+quoted,
-	secretOption+` +)`+unquoted,
-	passwordFlag+`(?:`+beforeQuoted+`|\\*["']))`+quoted,
-	passwordFlag+` *)`+unquoted,
+	labelledOption+beforeQuoted+`)`+quoted,
+	labelledOption+` +)`+unquoted,
+	shortLoginFlag+`(?:`+beforeQuoted+`|\\*["']))`+quoted,
+	shortLoginFlag+` *)`+unquoted,
 	userFlag+`(?:`+beforeQuoted+`|[ =]*)[^\s"':\\]{1,100}:)`+unquoted,
 	// These are the second of a pair: a user and a password, or a name and its value.
 	`(?i)(auth(?:entication)?\\*["']?\s*[=:]?\s*[(\[]\s*b?\\*["'][^\n"']{0,100}["'],\s*b?\\*["'])[^\n"'\\]+`,
@@ -57,9 +57,9 @@ const vendorPrefix = `(?:sk|pk|rk|gh[opsu]|github_pat|xox[abprs]|glpat|hf|gsk|xa
 
 // The first three open the group that is kept.
 const (
-	secretOption = `(?i)(--[\w-]{0,30}(?:password|passwd|pass|token|secret|key)`
-	passwordFlag = `(\b(?:mysql\w*|mariadb[\w-]*|mongo\w*|sshpass|redis-cli|docker[\s"',\\]+login)\b[^\n]{0,200}?[\s"']-[pa]`
-	userFlag     = `([\s"'](?:-[a-zA-Z]{0,5}[uU]|--(?:proxy-)?user)`
+	labelledOption = `(?i)(--[\w-]{0,30}(?:password|passwd|pass|token|secret|key)`
+	shortLoginFlag = `(\b(?:mysql\w*|mariadb[\w-]*|mongo\w*|sshpass|redis-cli|docker[\s"',\\]+login)\b[^\n]{0,200}?[\s"']-[pa]`
+	userFlag       = `([\s"'](?:-[a-zA-Z]{0,5}[uU]|--(?:proxy-)?user)`
 	// beforeQuoted lies between an option and a value in quotes.
 	beforeQuoted = `(?:\\*["'],\s*b?| +)\\*["']`
 	quoted       = `[^\n"'\\,\]][^\n"'\\]*`

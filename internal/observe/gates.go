@@ -43,7 +43,7 @@ func (c *gateCollector) Collect(out chan<- prometheus.Metric) {
 	states := map[string]recovery.GateState{}
 	for gate, agent := range agents {
 		count, state := gate.Status()
-		waiting[agent] = waiting[agent] + count
+		waiting[agent] += count
 		states[agent] = max(states[agent], state)
 	}
 	for agent, count := range waiting {

@@ -146,7 +146,7 @@ func (g *Gate) proveHealthy(t *Ticket, now time.Time) {
 	if now.Sub(g.creditedAt) >= creditLife {
 		g.credits = 0
 	}
-	g.credits = g.credits + creditsPerSign
+	g.credits += creditsPerSign
 	g.creditedAt = now
 }
 

@@ -154,7 +154,7 @@ func (m *machine) decide() {
 	case decision.Retry:
 		r.Phase = task.Waiting
 		r.Due = r.Due.Add(decision.Wait)
-		r.Waited = r.Waited + decision.Wait
+		r.Waited += decision.Wait
 		r.WasUnexplained = r.WasUnexplained || decision.Reason == retry.Unexplained
 		r.WasStalled = r.WasStalled || decision.Reason == retry.Stalled
 		m.out = Output{Show: ShowWorking, Do: Wait, Decision: decision}
@@ -216,8 +216,8 @@ func (m *machine) await() {
 		m.out.Do = AskGate
 	default:
 		r.Waited = m.waited()
-		r.Attempts = r.Attempts + 1
-		r.Latest = r.Latest + 1
+		r.Attempts++
+		r.Latest++
 		r.Phase = task.Starting
 		r.Claimant = e.By
 		r.Due = m.now.Add(lease.Claim.Length)

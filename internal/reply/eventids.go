@@ -46,7 +46,7 @@ func (f *idRemover) remove(p []byte) []byte {
 				f.state = atLineStart
 			}
 		case p[0] == idField[f.matched]:
-			f.matched = f.matched + 1
+			f.matched++
 			p = p[1:]
 			if f.matched == len(idField) {
 				f.state = inIDLine

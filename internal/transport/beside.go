@@ -27,7 +27,7 @@ type write struct {
 // Begin implements [attempt.Sink].
 func (h handover) Begin(status int, header http.Header) {
 	h.writes <- write{status: status, header: header}
-	<-h.results
+	<-h.results //nolint:errcheck // Only a write of the body can fail.
 }
 
 // Write implements [attempt.Sink].

@@ -102,7 +102,7 @@ func (c *compiler) clause(source string) (int32, error) {
 	}
 	c.set.clauses = append(c.set.clauses, clause{firstSide: c.sides, sides: narrow(len(sides)), maxGap: maxGap, ordered: operator == ">"})
 	c.set.allSides = append(c.set.allSides, 1<<len(sides)-1)
-	c.sides = c.sides + narrow(len(sides))
+	c.sides += narrow(len(sides))
 	for place, phrases := range sides {
 		if err := c.eachPhrase(phrases, func(phrase []wordID) { c.phrases.add(phrase, side(index<<sideBits|narrow(place))) }); err != nil {
 			return 0, err

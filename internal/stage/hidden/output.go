@@ -131,7 +131,7 @@ func (o *output) addArtifact(id string, parts a2a.Message, replaces bool) {
 	case i < 0 && parts.Text != "":
 		i = o.newPiece(piece{artifactID: strings.Clone(id), isArtifact: true})
 	case i >= 0 && replaces && parts.Text != "":
-		o.size = o.size - len(o.pieces[i].text)
+		o.size -= len(o.pieces[i].text)
 		o.pieces[i].text = ""
 	}
 	if parts.Text != "" {
@@ -163,7 +163,7 @@ func (o *output) addText(i int, text string) {
 	if i >= 0 {
 		kept := text[:min(len(text), room)]
 		o.pieces[i].text = strings.Clone(o.pieces[i].text + kept)
-		o.size = o.size + len(kept)
+		o.size += len(kept)
 	}
 }
 

@@ -44,7 +44,8 @@ func (s *Stage) Do(ctx context.Context, request stage.Request) iter.Seq[*stage.E
 			defer releaseBody()
 		}
 		c.plan(ctx)
-		for c.ask(ctx, releaseBody, yield) { //nolint:revive // Each round asks one upstream.
+		for asksNext := true; asksNext; {
+			asksNext = c.ask(ctx, releaseBody, yield)
 		}
 	}
 }

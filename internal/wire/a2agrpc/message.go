@@ -127,8 +127,8 @@ func readParents(response *a2a.Response, message protoedit.Message, number proto
 		}
 		p.addTo(event)
 		if p.state == a2a.Failed {
-			failures = failures + 1
-			leastSize = leastSize + p.leastGrowth()
+			failures++
+			leastSize += p.leastGrowth()
 		}
 		return nil
 	})

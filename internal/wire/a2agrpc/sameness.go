@@ -37,11 +37,11 @@ func (Dialect) MessageJSON(call *a2a.Call, body []byte, header http.Header, limi
 	for part := range message.Each(messageParts) {
 		writeOther(protoedit.Field{Number: messageParts})
 		for field := range part.Fields {
-			switch {
-			case field.Number == fields.partMetadata:
+			switch field.Number {
+			case fields.partMetadata:
 				w.separate()
 				w.object(field.Value, 0)
-			case field.Number == fields.partData:
+			case fields.partData:
 				w.separate()
 				w.data(call.Version, field.Value)
 			default:

@@ -92,7 +92,7 @@ func (r *reader) Held() int {
 
 func (r *reader) addFinding(f finding) {
 	r.findings = append(r.findings, f)
-	r.findingBytes = r.findingBytes + f.size()
+	r.findingBytes += f.size()
 }
 
 func (r *reader) dropFindings() {
