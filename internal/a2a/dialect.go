@@ -39,7 +39,7 @@ type Dialect interface {
 	Parse(response *Response, message []byte) (tree.Node, error)
 	// Frame returns that message again, with an edited tree.
 	Frame(response *Response, message []byte, root tree.Node) []byte
-	// EditError changes an event that is a whole error.
+	// EditError changes an error of the agent's that has been read whole. In gRPC, a text that does not fit the trailers is left as it was.
 	EditError(response *Response, event *Event, edit ErrorEdit)
 	// ParseRequest and FrameRequest are the same for a request's whole body. The root is absent if the call needs no body and has none.
 	ParseRequest(call *Call, body []byte, header http.Header) (tree.Node, error)

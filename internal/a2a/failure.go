@@ -26,7 +26,7 @@ var ErrNoPlace = errors.New("adding to it would delete a value of the wrong type
 type Failure struct {
 	classify.Verdict
 	TaskID string
-	// Text is the failure's words, for an operator to write a rule from.
+	// Text is the failure's words, as the agent gave them. In an error of the proxy's own, it is the message that the caller will get.
 	Text    string
 	IsError bool
 	// Foreign says that the body is no A2A error, so it has no place for the class.

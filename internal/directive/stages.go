@@ -17,10 +17,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/transport"
 )
 
-// assemble returns the whole product. Each step wraps the agent so far, so the first is the nearest to the upstream:
-//
-//	deduplicate(recover(retry(report(recover(resume(redact(hidden(stall(route(transport))))))))))
-//
+// assemble returns the whole product. Each step wraps the agent so far, so the first is the nearest to the upstream.
 // Failures are found before they are redacted, and redacted before anything is kept or decided.
 func (d *Directive) assemble(c *config.Config) stage.Agent {
 	var agent stage.Agent = transport.Agent{}

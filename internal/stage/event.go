@@ -141,7 +141,7 @@ func (e *Event) Tree() (tree.Node, error) {
 
 // SetTree gives the event an edit of what [Event.Tree] has returned. A tree that is the same changes nothing.
 func (e *Event) SetTree(root tree.Node) {
-	if root.Raw != e.parsed.root.Raw {
+	if e.parsed == nil || root.Raw != e.parsed.root.Raw {
 		e.SetBytes(e.Response.Call.Dialect.Frame(&e.Response.Response, e.Bytes, root))
 		e.parsed = &parsed{root: root}
 	}
@@ -152,6 +152,24 @@ func (e *Event) SetBytes(message []byte) {
 	e.Bytes = message
 	e.Changed = true
 	e.parsed = nil
+}
+
+// EditError changes an event that is an error, whether the agent or the proxy has made it. It reports false
+// for any other event, and for an error that is not held whole. To edit a failed task, use [Event.Tree].
+func (e *Event) EditError(edit a2a.ErrorEdit) (isEdited bool) {
+	failure := e.Error()
+	switch {
+	case failure == nil, e.Kind != frame.Whole:
+		return false
+	case e.FaultStatus != 0: // It has no bytes yet, and will be written from its failure.
+		failure.Text = edit.Text(failure.Text)
+	case e.Problem != nil && e.Trailers == nil:
+		return false
+	default:
+		e.Response.Call.Dialect.EditError(&e.Response.Response, &e.Event, edit)
+		e.parsed = nil
+	}
+	return true
 }
 
 // MayContain reports false if the event's message is sure to lack a text that needs no escape. That is cheaper to learn than its tree.

@@ -106,6 +106,12 @@ type Reading struct {
 	Work bool
 }
 
+// WillEdit must be called by a stage that edits events. Otherwise a large message may come in parts, and a compressed body may pass as it came.
+func (r *Request) WillEdit() {
+	r.Reading.Whole = true
+	r.Reading.Plain = true
+}
+
 // AgentTaskID returns the agent's id for the task that the request names.
 func (r *Request) AgentTaskID() string {
 	return cmp.Or(r.Changes.TaskIDs[r.Call.TaskID], r.Call.TaskID)

@@ -8,6 +8,7 @@
 //
 //   - It yields every event that it does not mean to change, hold or replace. That includes every [Signal].
 //   - It changes only its own copy of a [Request].
+//   - If it edits events, it calls [Request.WillEdit].
 //   - It makes its own gets and cancels with a [Client] of the next stage.
 //   - To act when no event comes, it sets an [Alarm], and acts on the [Tick] that follows.
 //

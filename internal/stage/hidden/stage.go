@@ -32,8 +32,7 @@ func (s *Stage) Do(ctx context.Context, request stage.Request) iter.Seq[*stage.E
 	if request.AsItIs || !s.Rehearses && !request.Exchange.Isolate() {
 		return s.Next.Do(ctx, request)
 	}
-	request.Reading.Whole = true
-	request.Reading.Plain = true
+	request.WillEdit()
 	return func(yield func(*stage.Event) bool) {
 		c := call{Stage: s, request: &request}
 		defer c.suspects.Clear()

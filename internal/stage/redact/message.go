@@ -27,8 +27,7 @@ func (r *Redactor) redactWhole(event *stage.Event, runID string) bool {
 	if failure := event.Error(); failure != nil {
 		redaction := byTask.of(failure.TaskID)
 		detail := func(name string, value jsonscan.Value) string { return scrubMember(name, value, redaction) }
-		call.Dialect.EditError(&event.Response.Response, &event.Event, a2a.ErrorEdit{Text: redaction.words, Detail: detail})
-		return true
+		return event.EditError(a2a.ErrorEdit{Text: redaction.words, Detail: detail})
 	}
 	root, err := event.Tree()
 	if err != nil {

@@ -28,8 +28,7 @@ func (s *Stage) Do(ctx context.Context, request stage.Request) iter.Seq[*stage.E
 	if request.AsItIs {
 		return s.Next.Do(ctx, request)
 	}
-	request.Reading.Whole = true
-	request.Reading.Plain = true
+	request.WillEdit()
 	request.Reading.Suspicious = true
 	// An error of ours may end a gRPC response before the handlers add the agent's trailers.
 	request.MayDrop = request.MayDrop || request.Call.Dialect != nil && request.Call.Dialect.Expects(request.Call) == frame.GRPC

@@ -40,8 +40,7 @@ func (s *Stage) Do(ctx context.Context, request stage.Request) iter.Seq[*stage.E
 	if request.AsItIs || !request.Exchange.Isolate() {
 		return s.Next.Do(ctx, request)
 	}
-	request.Reading.Whole = true
-	request.Reading.Plain = true
+	request.WillEdit()
 	return func(yield func(*stage.Event) bool) {
 		c := call{Stage: s, request: &request}
 		for event := range s.Next.Do(ctx, request) {
