@@ -146,3 +146,26 @@ func TestAStreamThatClosesAfterAnErrorAsItsAnswer(t *testing.T) {
 		{name: "with too much after it", config: c, runs: list(opened(caught, strings.Repeat(says("Wait..."), 100))), want: "submitted|cut"},
 	})
 }
+
+func TestRedactIsNotMisledByLookAlikeMembersOrByLayout(t *testing.T) {
+	const data = `"parts":[{"data":{"cause":"hunter2"}}]`
+	for name, members := range map[string]string{
+		"an underscore before status": status("FAILED", said("hunter2")) + `,"_status":"x"`,
+		"an underscore before state":  `"status":{"state":"TASK_STATE_FAILED","_state":1,"message":` + said("hunter2") + `}`,
+		"a copy with other spaces":    history(`{"role":"ROLE_AGENT", `+data+`}`) + "," + status("FAILED", `{`+data+`, "role":"ROLE_AGENT"}`),
+	} {
+		failed := scene{path: "/message:send", runs: list(responds(http.StatusOK, "", `{"task":{"id":"t","contextId":"c",`+members+`}}`))}
+		body := failed.play(t.Context(), t, newTestRelay(t, config.Config{Redact: new(config.Redact)}))
+		if strings.Contains(body, "hunter2") || summarize(body) != "failed internal" {
+			t.Errorf("%s: got %s", name, body)
+		}
+	}
+}
+
+func TestOutputThatWasHeldBackRulesARunOutAfterACutToo(t *testing.T) {
+	playScenes(t, []scene{{
+		name: "the get lacks the artifact", config: config.Config{HiddenFailures: true, Redact: new(config.Redact), Retry: recoverOn.Retry},
+		runs: list(thenCut(opened(writes(artifactOf("a", providerError), "")))), gets: list(shows("FAILED", overloaded, history(asked))),
+		want: "submitted|failed transient",
+	}})
+}

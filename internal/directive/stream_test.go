@@ -264,3 +264,24 @@ func TestUnderResumeASendsStreamWithNoEventIsAnError(t *testing.T) {
 		{name: "without resume", runs: list(streams()), want: ""},
 	})
 }
+
+func TestAMemberThatOnlyLooksLikeTheIDIsNotTakenForIt(t *testing.T) {
+	playScenes(t, []scene{{
+		name: "_id", config: resumeOn, runs: list(thenCut(opened())), gets: list(shows("COMPLETED", "", `"_id":"65ab"`)), want: "submitted|completed",
+	}})
+}
+
+func TestADryRunLetsAStreamGoOnAfterTheRehearsalHasEnded(t *testing.T) {
+	slowly := func(w http.ResponseWriter, r *http.Request) error {
+		err := streams(sse(`{"message":`+said(providerError)+`}`))(w, r)
+		time.Sleep(time.Minute)
+		if r.Context().Err() == nil {
+			_, err = io.WriteString(w, sse(`{"message":`+said("more")+`}`))
+		}
+		return err
+	}
+	playScenes(t, []scene{{
+		name: "an error as the answer", config: config.Config{DryRun: true, HiddenFailures: true, Deduplicate: new(config.Deduplicate)},
+		runs: list(slowly), want: "message:" + providerError + "|message:more",
+	}})
+}

@@ -82,7 +82,7 @@ func (f *Follower) emit(event *stage.Event) {
 	if f.isGivenUp {
 		return
 	}
-	event.HidesWork = f.sawWork
+	event.HidesWork = f.sawWork || f.Stream.hasHiddenWork
 	f.Stream.Pass(event)
 	f.isGivenUp = !f.yield(event)
 }

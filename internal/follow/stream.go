@@ -49,6 +49,9 @@ type Stream struct {
 	SilentSince time.Time
 	IsMidEvent  bool
 
+	// hasHiddenWork says that the current run has done something which its gets may not show.
+	hasHiddenWork bool
+
 	options *Options
 	seen    *seen
 	// unreadStatus is the latest status update if seen has not noted that update, and otherwise has no bytes.
@@ -78,6 +81,7 @@ func (s *Stream) Attach(response *stage.Response) {
 // NewRun says that the events from now on are of another run of the task.
 func (s *Stream) NewRun() {
 	s.Summary = stage.Summary{}
+	s.hasHiddenWork = false
 	s.SilentSince = time.Now()
 	s.unreadStatus.Bytes = nil
 	s.seen.newRun()
@@ -99,6 +103,7 @@ func (s *Stream) Pass(event *stage.Event) {
 		s.noteMessage(event)
 	}
 	s.Note(event)
+	s.hasHiddenWork = s.hasHiddenWork || event.HidesWork
 	s.IsMidEvent = event.Kind == frame.Part
 	if event.Kind != frame.Filler {
 		s.SilentSince = time.Now()

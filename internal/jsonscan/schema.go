@@ -57,7 +57,7 @@ func (s *Schema) Key(name string) *Schema {
 	}
 	value := new(Schema)
 	s.addMember(name, value)
-	if snake := snakeCase(name); snake != name {
+	if snake := SnakeCase(name); snake != name {
 		s.addMember(snake, value)
 	}
 	return value
@@ -81,7 +81,8 @@ func (s *Schema) lookup(name []byte) *Schema {
 	return s.other
 }
 
-func snakeCase(name string) string {
+// SnakeCase returns the other form in which ProtoJSON takes a lowerCamelCase name.
+func SnakeCase(name string) string {
 	var snake strings.Builder
 	for _, r := range name {
 		if unicode.IsUpper(r) {

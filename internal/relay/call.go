@@ -2,6 +2,7 @@ package relay
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"iter"
 	"net/http"
@@ -76,14 +77,15 @@ func (c *call) relay(events iter.Seq[*stage.Event]) (stage.Ending, error) {
 // deliver sends the caller one event, and reports whether the response can have no other.
 func (c *call) deliver(event *stage.Event) (ending stage.Ending, hasEnded bool) {
 	c.note(event)
-	switch {
-	case event.FaultStatus != 0:
+	if event.FaultStatus != 0 {
 		return c.output.fail(event), true
-	case !c.output.carries(event):
+	}
+	err := c.output.write(event)
+	switch {
+	case errors.Is(err, errNotCarried):
 		c.output.fail(c.substitute(event))
 		return stage.Complete, true
-	}
-	if err := c.output.write(event); err != nil {
+	case err != nil:
 		event.Response.Drain = 0 // The caller has left.
 		return stage.Aborted, true
 	}

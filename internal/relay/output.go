@@ -2,6 +2,7 @@ package relay
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 	"sync"
 
@@ -70,18 +71,16 @@ func (o *output) closeEvent() {
 	}
 }
 
-// carries reports whether the caller can take the event as it is.
-func (o *output) carries(event *stage.Event) bool {
-	o.lock.Lock()
-	defer o.lock.Unlock()
-	o.showEvent(event)
-	return o.reply.Carries(&event.Event)
-}
+var errNotCarried = errors.New("the caller's response cannot carry the event as it is")
 
-// write sends an event that the response carries. It fails if the caller has left.
+// write sends an event. It fails with errNotCarried, or because the caller has left.
 func (o *output) write(event *stage.Event) error {
 	o.lock.Lock()
 	defer o.lock.Unlock()
+	o.showEvent(event)
+	if !o.reply.Carries(&event.Event) {
+		return errNotCarried
+	}
 	o.reply.Write(&event.Event)
 	o.isEventOpen = event.IsOpen && event.Response.Format == frame.Events
 	o.noteSent(event)

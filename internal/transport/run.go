@@ -151,7 +151,7 @@ func (r *run) emit(event *stage.Event) {
 	r.isGivenUp = !r.yield(event)
 	// A stage may have made the event a failure, which ends a stream.
 	r.summary.Note(event)
-	if r.isGivenUp && r.cancel != nil {
+	if r.isGivenUp && r.cancel != nil && !r.exchange.settings.OnlyListens {
 		r.drain = time.AfterFunc(r.response.Drain, r.cancel)
 	}
 }

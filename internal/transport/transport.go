@@ -41,7 +41,7 @@ type Settings struct {
 	RemembersWords bool
 	// DecodesRequests makes a compressed call a plain one, and refuses it if that cannot be done.
 	DecodesRequests bool
-	// OnlyListens leaves a request's headers alone, and never makes a caller send or wait for more than the later handlers would.
+	// OnlyListens leaves a request's headers alone, ends no response early, and never makes a caller send or wait for more than the later handlers would.
 	OnlyListens bool
 	// CallerPlaceholder names the placeholder whose value is a caller's identity. It is empty if no stage asks for that.
 	CallerPlaceholder string

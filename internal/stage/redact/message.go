@@ -33,8 +33,13 @@ func (r *Redactor) redactWhole(event *stage.Event, runID string) bool {
 	if err != nil {
 		return false
 	}
-	event.SetTree(byTask.redactAll(withoutEarlyCause(root, 0), maxWrappers))
-	return true
+	var found int
+	event.SetTree(byTask.redactAll(withoutEarlyCause(root, 0), maxWrappers, &found))
+	// The decoder reads a message in another way. If it has found a failure that the tree does not show, that failure still has its words.
+	if call.Operation == a2a.List {
+		return found >= len(event.Failures)
+	}
+	return found > 0
 }
 
 // dropEarlyCause is redactWhole for an event that has no failure.

@@ -23,9 +23,10 @@ var (
 // maxWrappers is how deep the decoders look for a failure: in an envelope's result, and there in a wrapper or a list.
 const maxWrappers = 2
 
-// redactAll redacts each failed task and status event in a message.
-func (rs redactions) redactAll(node tree.Node, wrappers int) tree.Node {
+// redactAll redacts each failed task and status event in a message, and adds their number to found.
+func (rs redactions) redactAll(node tree.Node, wrappers int, found *int) tree.Node {
 	if a2a.HasFailed(node) {
+		*found++
 		return rs.of(a2a.TaskIDOf(node)).redactTask(node)
 	}
 	var wrapsFailure bool
@@ -35,7 +36,7 @@ func (rs redactions) redactAll(node tree.Node, wrappers int) tree.Node {
 		}
 		isWrapped := member.Field == tree.Task || member.Field == tree.StatusUpdate
 		wrapsFailure = wrapsFailure || isWrapped && a2a.HasFailed(member.Node)
-		return rs.redactAll(member.Node, wrappers-1)
+		return rs.redactAll(member.Node, wrappers-1, found)
 	})
 	if wrapsFailure {
 		return redacted.Only(tree.Task, tree.StatusUpdate)
@@ -47,12 +48,12 @@ func (r *redaction) redactTask(task tree.Node) tree.Node {
 	status := task.Get(tree.Status)
 	message := status.Get(tree.Message)
 	failureID := message.Get(tree.MessageID).Text()
-	parts := message.Only(tree.Parts)
+	parts := partsOf(message)
 	isFailure := func(entry tree.Node) bool {
 		if entry.Field == tree.Artifacts {
 			return r.coversArtifact(a2a.ReadMessage(entry).Text)
 		}
-		return r.coversEntry(a2a.ReadMessage(entry), failureID, parts.HasContent() && entry.Only(tree.Parts).Raw == parts.Raw)
+		return r.coversEntry(a2a.ReadMessage(entry), failureID, len(parts) > 0 && slices.Equal(partsOf(entry), parts))
 	}
 	return task.Only(taskMembers...).Rewrite(func(member tree.Member) tree.Node {
 		isEntry := member.Field == tree.History || member.Field == tree.Artifacts
@@ -71,6 +72,13 @@ func (r *redaction) redactTask(task tree.Node) tree.Node {
 		}
 		return member.Only(entryMembers...)
 	})
+}
+
+func partsOf(message tree.Node) (parts []string) {
+	for part := range message.Each(tree.Parts) {
+		parts = append(parts, part.Encoding.Compact(part))
+	}
+	return parts
 }
 
 func (r *redaction) redactEntry(entry tree.Member) tree.Node {

@@ -25,13 +25,14 @@ var spellings = map[tree.Field][]string{
 	tree.Metadata: {"metadata"},
 }
 
-// fieldsByName has each spelling as it is, and in lower case.
+// fieldsByName has each spelling as it is, in lower case and in snake_case.
 var fieldsByName = func() map[string]tree.Field {
 	fields := map[string]tree.Field{}
 	for field, names := range spellings {
 		for _, name := range names {
 			fields[name] = field
 			fields[strings.ToLower(name)] = field
+			fields[jsonscan.SnakeCase(name)] = field
 		}
 	}
 	return fields
@@ -44,7 +45,7 @@ func fieldOf(call *a2a.Call, owner tree.Field, name, value string) tree.Field {
 	}
 	field, isKnown := fieldsByName[name]
 	if !isKnown {
-		name = strings.ReplaceAll(strings.ToLower(name), "_", "")
+		name = strings.ToLower(name)
 		field = fieldsByName[name]
 	}
 	isRequest := owner == tree.Request || owner == tree.TaskRequest
