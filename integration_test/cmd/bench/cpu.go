@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -57,7 +58,7 @@ type sample struct{ cpu, p50, p99 time.Duration }
 
 func (b bench) cpu(ctx context.Context) error {
 	for _, config := range configs {
-		if config.directive == withRetry && !*retries {
+		if !strings.HasSuffix(config.name, *option) {
 			continue
 		}
 		fmt.Printf("\n%-30s %12s %12s %8s %8s %8s %8s\n", config.name, "plain CPU", "our CPU", "ratio", "target", "p50", "p99")

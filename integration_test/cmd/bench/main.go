@@ -22,7 +22,7 @@ var (
 	roundTime = flag.Duration("round", 2*time.Second, "the length of a round")
 	only      = flag.String("only", "", "run only the part cpu, policy, memory, outage or stores, or the load small, medium, failed, stream, paced, paced-status or poll")
 	profile   = flag.String("profile", "", "write the module's CPU profile of the last round to this `file`")
-	retries   = flag.Bool("retry", true, "measure CPU with retry on as well")
+	option    = flag.String("option", "", "measure the CPU only of the directives whose name ends in this `text`")
 )
 
 func main() {
