@@ -2,7 +2,7 @@
 //
 // Each option is a package below this one, with an [Agent] that wraps the next. The innermost Agent, in package
 // transport, runs Caddy's later handlers. A stage imports no other stage, no encoding and nothing of Caddy's.
-// It is sequential code: all of it runs on the goroutine that ranges over its events, so it needs no lock for a call's own state.
+// It is sequential code: it gets one event at a time, and never from a timer, so it needs no lock for a call's own state.
 //
 // A stage keeps these rules:
 //

@@ -7,90 +7,69 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage"
 )
 
-// This file runs the later handlers on a goroutine of their own, so that a stage can act while they wait for the agent.
-// Each of their writes is handed over, and they wait until its events have been taken. So the two goroutines take turns.
+// This file runs the later handlers on a goroutine of their own, so that the request's goroutine can yield a tick while they wait for the agent.
+//
+// The two take turns, and a turn lasts until the stages have dealt with the event. The handlers yield the events of their
+// writes themselves. To hand each write over would wake a second thread, which costs a stream a third more CPU.
 
-// handover implements [attempt.Sink] for the handlers' goroutine.
-type handover struct {
+// turns implements [attempt.Sink] for the handlers' goroutine.
+type turns struct {
 	*run
-	writes  chan write
-	results chan error
+	// taken has a value while either goroutine has its turn.
+	taken chan struct{}
 }
 
-// write is the start of a response if it has a status, and otherwise more of the body.
-type write struct {
-	status int
-	header http.Header
-	body   []byte
-}
+func (t turns) take() { t.taken <- struct{}{} }
+
+func (t turns) end() { <-t.taken }
 
 // Begin implements [attempt.Sink].
-func (h handover) Begin(status int, header http.Header) {
-	h.writes <- write{status: status, header: header}
-	<-h.results //nolint:errcheck // Only a write of the body can fail.
+func (t turns) Begin(status int, header http.Header) {
+	t.take()
+	defer t.end()
+	t.run.Begin(status, header)
 }
 
 // Write implements [attempt.Sink].
-func (h handover) Write(p []byte) error {
-	h.writes <- write{body: p}
-	return <-h.results
+func (t turns) Write(p []byte) error {
+	t.take()
+	defer t.end()
+	return t.run.Write(p)
+}
+
+func (t turns) tick() {
+	t.take()
+	defer t.end()
+	t.emit(t.response.Signal(stage.Tick))
 }
 
 // runBeside is [attempt.Attempt.Run], with a [stage.Tick] whenever the bell rings.
 func (r *run) runBeside(ctx context.Context, bell <-chan struct{}) {
-	h := handover{run: r, writes: make(chan write), results: make(chan error)}
+	t := turns{run: r, taken: make(chan struct{}, 1)}
+	returned := make(chan struct{})
 	var handlersPanic any
 	go func() {
-		defer close(h.writes)
+		defer close(returned)
 		// Only the request's own goroutine may panic without ending the process, so the panic goes on there.
 		defer func() { handlersPanic = recover() }()
-		r.attempt.Run(ctx, &r.exchange.Request, h)
+		r.attempt.Run(ctx, &r.exchange.Request, t)
 	}()
-	var owesResult bool
-	defer func() { h.dismiss(owesResult) }()
-	for {
+	hasReturned := false
+	defer func() {
+		if !hasReturned && r.cancel != nil { // A stage has panicked at a tick.
+			r.cancel()
+		}
+		<-returned
+	}()
+	for !hasReturned {
 		select {
 		case <-bell:
-			r.emit(r.response.Signal(stage.Tick))
-		case next, isOpen := <-h.writes:
-			if !isOpen {
-				if handlersPanic != nil {
-					panic(handlersPanic)
-				}
-				return
-			}
-			owesResult = true
-			h.results <- r.take(next)
-			owesResult = false
+			t.tick()
+		case <-returned:
+			hasReturned = true
 		}
 	}
-}
-
-func (r *run) take(next write) error {
-	if next.status == 0 {
-		return r.Write(next.body)
-	}
-	r.Begin(next.status, next.header)
-	return nil
-}
-
-// dismiss waits for the handlers to return. If a stage has panicked, they are still at work, and their writes fail.
-func (h handover) dismiss(owesResult bool) {
-	select {
-	case _, isOpen := <-h.writes:
-		if !isOpen {
-			return
-		}
-		owesResult = true
-	default:
-	}
-	if h.cancel != nil {
-		h.cancel()
-	}
-	if owesResult {
-		h.results <- errGivenUp
-	}
-	for range h.writes {
-		h.results <- errGivenUp
+	if handlersPanic != nil {
+		panic(handlersPanic)
 	}
 }

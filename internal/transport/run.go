@@ -148,6 +148,7 @@ func (r *run) emit(event *stage.Event) {
 	if r.isGivenUp {
 		return
 	}
+	r.isGivenUp = true // It stays so if a stage panics.
 	r.isGivenUp = !r.yield(event)
 	// A stage may have made the event a failure, which ends a stream.
 	r.summary.Note(event)

@@ -2,7 +2,7 @@
 // it arrives, and yields its messages as events, with a class on each failure. It knows no option.
 //
 // It promises that every byte of a body comes out in some event, that a message which is too large to hold flows
-// in parts, and that the last event says how the response ended. Events are yielded on the goroutine that asked for them.
+// in parts, and that the last event says how the response ended. Events are yielded one at a time, and never by a timer.
 //
 // Start with [Exchange], which is the caller's request, and then run.go, which is one attempt of that request.
 package transport
