@@ -24,7 +24,7 @@ var errNoKnownCall = errors.New("the request is no call that we know")
 // Decode decompresses a call, if the settings ask for plain requests. It returns the refusal of a request that may be a call and cannot be read.
 func (x *Exchange) Decode(r *http.Request, detected a2a.Call) (refusal *stage.Event) {
 	isCompressed := x.settings.DecodesRequests && httpmsg.EncodingOf(r.Header) != httpmsg.Identity && r.ContentLength != 0
-	if !isCompressed || detected.Dialect.Expects(&detected) == frame.GRPC || !mayReadAhead(r, detected, false) {
+	if !isCompressed || detected.Dialect.Expects(new(detected)) == frame.GRPC || !mayReadAhead(r, detected, false) {
 		return nil
 	}
 	empty := boundedBuffer{limit: x.settings.MaxBuffer, memory: x.settings.Memory.Lease(holdAllowance)}

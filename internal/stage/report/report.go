@@ -24,15 +24,18 @@ func (s Stage) Do(ctx context.Context, request stage.Request) iter.Seq[*stage.Ev
 	if request.Origin == stage.ForProxy {
 		return s.Next.Do(ctx, request)
 	}
+	events := s.Next.Do(ctx, request)
+	record := request.Record
+	isOwn := request.IsOwn()
 	return func(yield func(*stage.Event) bool) {
 		var taskID string
-		for event := range s.Next.Do(ctx, request) {
+		for event := range events {
 			taskID = cmp.Or(taskID, event.TaskID)
-			if event.Problem != nil && !request.IsOwn() {
-				request.Record.PassedThrough(event.Problem)
+			if event.Problem != nil && !isOwn {
+				record.PassedThrough(event.Problem)
 			}
 			if event.Cause != nil && !s.LeavesFaults {
-				request.Record.Fault(event.Fault, event.Cause)
+				record.Fault(event.Fault, event.Cause)
 			}
 			for i := range event.Failures {
 				failure := &event.Failures[i]

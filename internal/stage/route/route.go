@@ -32,8 +32,9 @@ func (s *Stage) Do(ctx context.Context, request stage.Request) iter.Seq[*stage.E
 	if !s.Finder.IsInUse() {
 		return s.Next.Do(ctx, request)
 	}
+	c := &call{Stage: s, request: request, taskID: request.AgentTaskID(), contextID: cmp.Or(request.Changes.ContextID, request.Call.ContextID)}
 	return func(yield func(*stage.Event) bool) {
-		c := call{Stage: s, request: request, taskID: request.AgentTaskID(), contextID: cmp.Or(request.Changes.ContextID, request.Call.ContextID)}
+		request := &c.request
 		c.request.Reading.Context = true
 		c.maySearch = request.Call.TaskID != "" && !s.AsksOnce
 		releaseBody := func() {}
