@@ -47,8 +47,12 @@ func (a *App) Provision(caddy.Context) error {
 	if err := a.Check(); err != nil || a.Store == nil {
 		return err
 	}
-	key := databaseKey(a.Store.URL)
-	value, _, err := pool.LoadOrNew(key, func() (caddy.Destructor, error) { return openDatabase(a.Store.URL) })
+	url, err := a.Store.ExpandedURL()
+	if err != nil {
+		return err
+	}
+	key := databaseKey(url)
+	value, _, err := pool.LoadOrNew(key, func() (caddy.Destructor, error) { return openDatabase(url) })
 	if err != nil {
 		return fmt.Errorf("store: %w", err)
 	}

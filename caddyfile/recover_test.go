@@ -53,7 +53,7 @@ func TestAMistakeInRecoverNamesItsLineAndNotTheSecret(t *testing.T) {
 		{"recover {\nsecret " + secret[1:] + "\n}", "4", "32 characters"},
 		{"recover {\nsecret " + secret + " hush\n}", "4", "quotes"},
 		{"recover {\nsecret\n" + secret + "\n}", "4", "`secret <text>`"},
-		{"recover {\nsecret {env." + secret + "}\n}", "4", "{$NAME}"},
+		{"recover {\nsecret {http." + secret + "}\n}", "4", "{env.NAME}"},
 		{"recover {\nkeep " + secret + "\n}", "4", "positive duration"},
 		{"recover {\nkeep 0s\n}", "4", "positive duration"},
 		{"recover {\nprogress a\nprogress (\n}", "5", "not a regular expression"},

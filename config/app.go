@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task/postgres"
 )
@@ -22,6 +21,7 @@ type Store struct {
 
 	// Where it is, as in `postgres://user:password@host:5432/database`. It may
 	// have any parameter that pgx takes, and what it lacks comes from `PGPASSWORD` and the like.
+	// `{env.NAME}` and `{file.PATH}` are replaced, so that the password can stay out of the configuration.
 	URL string `json:"url"`
 }
 
@@ -32,11 +32,22 @@ func (a *App) Check() error {
 		return nil
 	case a.Store.Driver != "postgres":
 		return errors.New("store: the only driver is postgres")
-	case strings.HasPrefix(a.Store.URL, "{"):
-		return errors.New("store takes no placeholder; for an environment variable, write {$NAME} in a Caddyfile")
 	}
-	if err := postgres.CheckURL(a.Store.URL); err != nil {
+	hasPlaceholder, err := checkPlaceholders(a.Store.URL)
+	if err == nil && !hasPlaceholder {
+		err = postgres.CheckURL(a.Store.URL)
+	}
+	if err != nil {
 		return fmt.Errorf("store: %w", err)
 	}
 	return nil
+}
+
+// ExpandedURL returns `url` with its placeholders replaced.
+func (s *Store) ExpandedURL() (string, error) {
+	url, err := expandSecret(s.URL)
+	if err != nil {
+		return "", fmt.Errorf("store: %w", err)
+	}
+	return url, nil
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -25,7 +24,8 @@ type Recover struct {
 	// for them. Default: the global `store`, or else Caddy's own storage if that is on files.
 	Storage json.RawMessage `json:"storage,omitempty" caddy:"namespace=caddy.storage inline_key=module"`
 
-	// Seals saved sends, so that they may go into storage. At least 32 characters.
+	// Seals saved sends, so that they may go into storage. At least 32 characters. Write it as
+	// `{env.NAME}` or `{file.PATH}` to keep it out of the configuration.
 	// If omitted, only the process that took a non-blocking send can run it again.
 	Secret string `json:"secret,omitempty"`
 
@@ -40,19 +40,38 @@ type Recover struct {
 
 // check never quotes the secret.
 func (r *Recover) check() error {
-	switch {
-	case r == nil:
+	if r == nil {
 		return nil
-	case strings.HasPrefix(r.Secret, "{env.") || strings.HasPrefix(r.Secret, "{file."):
-		// The placeholder's own text would become the secret.
-		return errors.New("secret takes no placeholder; for an environment variable, write {$NAME} in a Caddyfile")
-	case r.Secret != "" && (!utf8.ValidString(r.Secret) || utf8.RuneCountInString(r.Secret) < minSecretLength):
-		return errors.New("secret must be text of 32 characters or more")
+	}
+	hasPlaceholder, err := checkPlaceholders(r.Secret)
+	switch {
+	case err != nil:
+		return fmt.Errorf("secret: %w", err)
+	case !hasPlaceholder && !isUsableSecret(r.Secret):
+		return errShortSecret
 	case r.Keep < 0:
 		return errors.New("keep must be a positive duration, such as 720h")
 	}
-	_, err := r.ProgressPatterns()
+	_, err = r.ProgressPatterns()
 	return err
+}
+
+var errShortSecret = errors.New("secret must be text of 32 characters or more")
+
+func isUsableSecret(secret string) bool {
+	return secret == "" || utf8.ValidString(secret) && utf8.RuneCountInString(secret) >= minSecretLength
+}
+
+// ExpandedSecret returns `secret` with its placeholders replaced.
+func (r *Recover) ExpandedSecret() (string, error) {
+	secret, err := expandSecret(r.Secret)
+	if err != nil {
+		return "", fmt.Errorf("secret: %w", err)
+	}
+	if !isUsableSecret(secret) {
+		return "", errShortSecret
+	}
+	return secret, nil
 }
 
 // ProgressPatterns compiles `progress`.

@@ -45,7 +45,7 @@ func TestAffinityAndStoreMistakesAreRefusedWithTheirLineInProcess(t *testing.T) 
 		{storeBlock("store postgres " + url + "?sslmode=perhaps"), "a2a", "3", "URL"},
 		{storeBlock("store postgres mysql://app:" + storePassword + "@127.0.0.1/tasks"), "a2a", "3", "URL"},
 		{storeBlock("store postgres host=127.0.0.1 password=" + storePassword), "a2a", "3", "store postgres <url>"},
-		{storeBlock("store postgres {env.DATABASE_URL}"), "a2a", "3", "{$NAME}"},
+		{storeBlock("store postgres {http.vars.url}"), "a2a", "3", "{env.NAME}"},
 		{storeBlock("store postgres {$A2A_UNSET_VARIABLE}"), "a2a", "3", "store postgres <url>"},
 		{storeBlock("store redis " + url), "a2a", "3", "the only driver is postgres"},
 		{storeBlock("store " + url), "a2a", "3", "store postgres <url>"},

@@ -129,7 +129,11 @@ func openStore(ctx caddy.Context, document gjson.Result, directive config.Config
 		module = string(directive.Retry.Recover.Storage)
 	}
 	if module == "" && app.Store != nil {
-		return postgres.Open(app.Store.URL)
+		url, err := app.Store.ExpandedURL()
+		if err != nil {
+			return nil, err
+		}
+		return postgres.Open(url)
 	}
 	module = cmp.Or(module, document.Get("storage").Raw)
 	if module != "" && gjson.Get(module, "module").Str != "file_system" {

@@ -160,14 +160,16 @@ func (d *Directive) openLedgers(c *config.Config, deps Dependencies) (err error)
 		options.Store = deps.GlobalStore
 		d.finder.Ledger = &task.Ledger{Options: options}
 	}
-	if c.StoringOption() == "" {
-		return nil
+	if c.Recovers() {
+		options.Secret, err = c.Retry.Recover.ExpandedSecret()
+	}
+	if err != nil || c.StoringOption() == "" {
+		return err
 	}
 	options.Store = deps.Store
 	options.Pool = d.settings.Memory
 	options.OnEviction = d.observer.Evicted
 	if c.Recovers() {
-		options.Secret = c.Retry.Recover.Secret
 		options.Memory = &deps.Group.Sends
 	}
 	d.ledger, err = task.NewLedger(options)
