@@ -7,7 +7,7 @@ LISTEN    ?= localhost:8080
 FUZZ_TIME ?= 20s
 SOAK_TIME ?= 3m
 
-.PHONY: help demo build run test interop frameworks cluster lint bench fuzz soak docs clean bin/caddy
+.PHONY: help demo build run test interop frameworks cluster lint portable bench fuzz soak docs clean bin/caddy
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -38,7 +38,7 @@ frameworks: bin/python/packages.txt ## Run agents on six real frameworks against
 	cd integration_test/frameworks && npm ci --no-audit --no-fund
 	cd integration_test && go test -race -count=1 -timeout 20m -tags frameworks -run '^TestFrameworks'
 
-cluster: ## Run two Caddys and three agents on a throwaway PostgreSQL; needs its server installed
+cluster: ## Run two Caddys and three agents on a throwaway PostgreSQL; needs its server and PgBouncer installed
 	cd integration_test && go test -race -count=1 -timeout 20m -parallel 4 -tags cluster -run '^TestPostgres' .
 
 lint: ## Run go vet and golangci-lint on every module
@@ -47,8 +47,11 @@ lint: ## Run go vet and golangci-lint on every module
 	cd integration_test && go vet ./... && go run $(LINTER) run
 	cd integration_test && go vet -tags interop,soak,frameworks,cluster ./... && go run $(LINTER) run --build-tags interop,soak,frameworks,cluster
 
+portable: ## Compile for macOS, Windows and FreeBSD, with no C compiler
+	for system in darwin/arm64 windows/amd64 freebsd/amd64; do CGO_ENABLED=0 GOOS=$${system%/*} GOARCH=$${system#*/} go build . || exit; done
+
 bench: bin/caddy ## Measure CPU, latency and memory beside plain reverse_proxy, and the stores; Linux only
-	go test -run '^$$' -bench . -benchtime 0.5s ./classify ./internal/mask ./internal/wire/dialects ./internal/task
+	go test -run '^$$' -bench . -benchtime 0.5s ./classify ./internal/mask ./internal/wire/dialects ./internal/task/sqlite
 	cd integration_test && go run ./cmd/bench ../bin/caddy
 
 fuzz: ## Fuzz each parser for FUZZ_TIME

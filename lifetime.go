@@ -11,6 +11,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyevents"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/caddyserver/certmagic"
 	"go.uber.org/zap"
 
 	"github.com/a2a-failure/caddy-a2a-failure/config"
@@ -18,6 +19,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/directive"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task/sqlite"
 )
 
 // pool keeps each value while some configuration uses it. Caddy provisions a new
@@ -97,32 +99,6 @@ func (l *leases) isBalanced(ctx context.Context) *atomic.Bool {
 	return flag.(*atomic.Bool)
 }
 
-// sweeperKey is the name of directives that use a store.
-type sweeperKey string
-
-// pooledSweeper runs for as long as there is such a directive.
-type pooledSweeper struct {
-	task.Sweeper
-	stop context.CancelFunc
-}
-
-func (l *leases) sweeper(name string) *task.Sweeper {
-	value, _, _ := pool.LoadOrNew(sweeperKey(name), func() (caddy.Destructor, error) { // It fails only if this does.
-		ctx, cancel := context.WithCancel(context.Background())
-		sweeper := &pooledSweeper{stop: cancel}
-		go sweeper.Run(ctx)
-		return sweeper, nil
-	})
-	lease(l, sweeperKey(name))
-	return &value.(*pooledSweeper).Sweeper
-}
-
-// Destruct implements [caddy.Destructor].
-func (s *pooledSweeper) Destruct() error {
-	s.stop()
-	return nil
-}
-
 // pooledGroup lasts for as long as some directive of its name has recover.
 type pooledGroup struct {
 	recovery.Group
@@ -176,7 +152,7 @@ var (
 
 // watchLifecycle follows the configuration being provisioned under ctx. Caddy cleans it up only
 // after the last request has ended, which is too late to end a wait.
-func watchLifecycle(ctx caddy.Context, name string, global task.Store) error {
+func (h *Handler) watchLifecycle(ctx caddy.Context, global task.Store) error {
 	if ctx.Value(caddyhttp.ServerCtxKey) == nil {
 		return nil // A Go program is provisioning the handler by itself, and may have no apps.
 	}
@@ -184,19 +160,21 @@ func watchLifecycle(ctx caddy.Context, name string, global task.Store) error {
 	if err != nil {
 		return err
 	}
-	if global == nil {
-		global, _ = onFiles("", ctx.Storage()) // Any other storage has no records of ours.
+	watcher := lifecycle{name: h.AgentName(), store: global, own: h.database}
+	if files, isFiles := ctx.Storage().(*certmagic.FileStorage); global == nil && isFiles {
+		watcher.root = files.Path // Any other storage has no records of ours.
 	}
-	return app.(*caddyevents.App).Subscribe(&caddyevents.Subscription{
-		Events: []string{"started", "stopping"}, Handlers: []caddyevents.Handler{lifecycle{name, global}},
-	})
+	return app.(*caddyevents.App).Subscribe(&caddyevents.Subscription{Events: []string{"started", "stopping"}, Handlers: []caddyevents.Handler{watcher}})
 }
 
 // lifecycle implements [caddyevents.Handler].
 type lifecycle struct {
 	name string
-	// store is where the name's records are by default, or nil.
+	// The name's records are by default in store, or else in the SQLite database under root. Both may be unset.
 	store task.Store
+	root  string
+	// own is the SQLite database that the directive uses, or nil.
+	own *database
 }
 
 func (l lifecycle) Handle(_ context.Context, event caddy.Event) error {
@@ -207,9 +185,23 @@ func (l lifecycle) Handle(_ context.Context, event caddy.Event) error {
 		return nil
 	}
 	isServing.Store(true)
+	if l.own != nil {
+		l.own.start()
+	}
 	// After a restart, only the default store can tell that recover has been taken away.
-	if _, recovers := pool.References(groupKey(l.name)); l.store != nil && !recovers {
-		go warnOfLiveRecords(l.store, l.name, config.DefaultKeep) //nolint:gosec // It outlasts the event.
+	if _, recovers := pool.References(groupKey(l.name)); !recovers {
+		go l.warnOfLiveRecords() //nolint:gosec // It outlasts the event.
 	}
 	return nil
+}
+
+func (l lifecycle) warnOfLiveRecords() {
+	switch {
+	case l.store != nil:
+		warnOfLiveRecords(l.store, l.name, config.DefaultKeep)
+	case l.root != "":
+		store := sqlite.Open(sqlite.Options{Root: l.root})
+		defer store.CloseIdle()
+		warnOfLiveRecords(store, l.name, config.DefaultKeep)
+	}
 }

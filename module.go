@@ -46,6 +46,8 @@ type Handler struct {
 
 	directive *directive.Directive
 	leases    *leases
+	// database is nil unless the directive's store is SQLite.
+	database *database
 }
 
 // CaddyModule implements [caddy.Module].
@@ -68,9 +70,6 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	if err != nil {
 		return err
 	}
-	if deps.Store != nil {
-		deps.Sweeper = h.leases.sweeper(h.AgentName())
-	}
 	if deps.Store != nil && h.Recovers() {
 		deps.Route = routeOf(ctx, h)
 		deps.Group = h.leases.group(h.AgentName(), deps.Store, h.KeepTime())
@@ -78,7 +77,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	deps.GlobalStore = global
 	deps.Homes = h.leases.homes(h.AgentName())
 	deps.IsBalanced = h.leases.isBalanced(ctx)
-	if err := watchLifecycle(ctx, h.AgentName(), global); err != nil {
+	if err := h.watchLifecycle(ctx, global); err != nil {
 		return err
 	}
 	h.directive, err = directive.New(&h.Config, deps)

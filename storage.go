@@ -3,6 +3,7 @@ package a2afailure
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/certmagic"
@@ -10,7 +11,6 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/config"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/task/files"
 )
 
 var errUnsafeStorage = errors.New("on any storage module but file_system, tasks can run twice or be lost; " +
@@ -19,9 +19,8 @@ var errUnsafeStorage = errors.New("on any storage module but file_system, tasks 
 
 // store returns nil if nothing is to be stored. global may be nil.
 func (h *Handler) store(ctx caddy.Context, global task.Store) (task.Store, error) {
-	option := h.StoringOption()
 	own := new(config.Recover)
-	if option == "" {
+	if h.StoringOption() == "" {
 		return nil, nil
 	}
 	if h.Recovers() {
@@ -31,7 +30,7 @@ func (h *Handler) store(ctx caddy.Context, global task.Store) (task.Store, error
 	case own.Storage == nil && global != nil:
 		return global, nil
 	case own.Storage == nil:
-		return onFiles(option, ctx.Storage())
+		return h.onSQLite(ctx.Storage())
 	case name != "file_system": // It is not loaded, since it might connect.
 		return nil, fmt.Errorf("recover cannot use the storage %q: %w", name, errUnsafeStorage)
 	}
@@ -43,12 +42,19 @@ func (h *Handler) store(ctx caddy.Context, global task.Store) (task.Store, error
 	if err != nil {
 		return nil, fmt.Errorf("recover's storage: %w", err)
 	}
-	return onFiles(option, storage)
+	return h.onSQLite(storage)
 }
 
-func onFiles(option string, storage certmagic.Storage) (task.Store, error) {
-	if _, isFiles := storage.(*certmagic.FileStorage); !isFiles {
-		return nil, fmt.Errorf("%s cannot use Caddy's storage, which is a %T: %w", option, storage, errUnsafeStorage)
+// onSQLite returns the store in a file storage's folder.
+func (h *Handler) onSQLite(storage certmagic.Storage) (task.Store, error) {
+	files, isFiles := storage.(*certmagic.FileStorage)
+	if !isFiles {
+		return nil, fmt.Errorf("%s cannot use Caddy's storage, which is a %T: %w", h.StoringOption(), storage, errUnsafeStorage)
 	}
-	return files.New(storage), nil
+	root, err := filepath.Abs(files.Path)
+	if err != nil {
+		return nil, err
+	}
+	h.database = h.leases.sqlite(root, h.KeepTime())
+	return h.database.store, nil
 }

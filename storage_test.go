@@ -15,7 +15,7 @@ import (
 	"github.com/caddyserver/certmagic"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/task/files"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task/sqlite"
 )
 
 func TestWhereRecoverStores(t *testing.T) {
@@ -38,13 +38,13 @@ func TestWhereRecoverStores(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		var h Handler
+		h := Handler{leases: new(leases)}
 		if err := json.Unmarshal([]byte(strings.Replace(c.handler, "ROOT", filepath.ToSlash(root), 1)), &h); err != nil {
 			t.Fatal(err)
 		}
 		var global task.Store
 		if c.hasGlobal {
-			global = files.New(&certmagic.FileStorage{Path: filepath.Join(root, "global")})
+			global = sqlite.Open(sqlite.Options{Root: filepath.Join(root, "global")})
 		}
 		got := "nowhere"
 		switch store, err := h.store(ctx, global); {
@@ -54,6 +54,9 @@ func TestWhereRecoverStores(t *testing.T) {
 			t.Fatal(err)
 		case store != nil:
 			got = directoryWrittenBy(t, store, root)
+		}
+		if err := h.leases.release(); err != nil {
+			t.Error(err)
 		}
 		if got != c.want {
 			t.Errorf("%s, global store %t: got %s, want %s", c.handler, c.hasGlobal, got, c.want)
@@ -75,7 +78,7 @@ func directoryWrittenBy(t *testing.T, store task.Store, root string) string {
 
 func TestAnInheritedStorageMustBeFiles(t *testing.T) {
 	type tape struct{ certmagic.Storage }
-	if _, err := onFiles("recover", tape{}); !errors.Is(err, errUnsafeStorage) {
+	if _, err := new(Handler).onSQLite(tape{}); !errors.Is(err, errUnsafeStorage) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -22,35 +22,35 @@ func (c pgCluster) importFrom(old string) (output string, err error) {
 	return output, err
 }
 
-func TestPostgresImportsTheRecordsOfFiles(t *testing.T) {
+func TestPostgresImportsTheRecordsOfSQLite(t *testing.T) {
 	t.Parallel()
 	c, storage := startPGCluster(t, stoppedDatabase(t)), t.TempDir()
-	onFiles := c.site(fmt.Sprintf("storage file_system %q", storage))
-	old := startCaddy(t, onFiles)
+	onSQLite := c.site(fmt.Sprintf("storage file_system %q", storage))
+	old := startCaddy(t, onSQLite)
 	recovered, unread := c.fail(old, quickSecondRun), c.fail(old, quickSecondRun)
 	c.expectRecovered(recovered, old)
 	must(t, old.Exit(testContext(t)))
-	files := len(storedFiles(t, storage))
+	items := storedItems(t, storage)
 
-	output, err := c.importFrom(onFiles)
+	output, err := c.importFrom(onSQLite)
 	equal(t, "an import into a database that is down fails", err != nil, true)
 	contains(t, output, "after 0 records")
 
 	must(t, c.database.Start(testContext(t)))
 	for _, want := range []string{": %d copied, 0 there already, 0 expired, 0 unreadable", ": 0 copied, %d there already, 0 expired, 0 unreadable"} {
-		output, err = c.importFrom(onFiles)
+		output, err = c.importFrom(onSQLite)
 		equal(t, "the import's error", err, nil)
-		contains(t, output, fmt.Sprintf(want, files))
-		equal(t, "rows", countRows(t, c.database, "a2a_failure_items"), files)
+		contains(t, output, fmt.Sprintf(want, items))
+		equal(t, "rows", countRows(t, c.database, "a2a_failure_items"), items)
 	}
-	equal(t, "files that are left", len(storedFiles(t, storage)), files)
+	equal(t, "items that are left", storedItems(t, storage), items)
 
 	proxy := c.startCaddy()
 	c.expectRecovered(recovered, proxy)
 	c.expectRecovered(unread, proxy)
 
 	// A late import brings back a send that has been used, which must start nothing.
-	_, err = c.importFrom(onFiles)
+	_, err = c.importFrom(onSQLite)
 	must(t, err)
 	c.expectRecovered(unread, proxy)
 }

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task/postgres"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task/tasktest"
@@ -18,7 +20,7 @@ import (
 
 func openPostgres(t *testing.T, url string) *postgres.Store {
 	t.Helper()
-	store, err := postgres.Open(url)
+	store, err := postgres.Open(url, zap.L)
 	must(t, err)
 	t.Cleanup(store.CloseIdle)
 	return store
@@ -63,7 +65,7 @@ func TestPostgresSweepsInBatches(t *testing.T) {
 		CREATE TABLE deletes (size bigint);
 		CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO deletes SELECT count(*) FROM gone; RETURN NULL; END';
 		CREATE TRIGGER note AFTER DELETE ON a2a_failure_items REFERENCING OLD TABLE AS gone EXECUTE FUNCTION note()`))
-	must(t, store.Sweep(testContext(t), "", 0))
+	must(t, store.Sweep(testContext(t)))
 	equal(t, "items", countRows(t, database, "a2a_failure_items"), 1)
 	equal(t, "live items", countRows(t, database, "a2a_failure_items WHERE value = 'live'"), 1)
 	equal(t, "deletes", countRows(t, database, "deletes"), 3)

@@ -82,7 +82,7 @@ func testCopiesRunOnce(t *testing.T, proxies []*caddy.Process, agents []*agent.P
 	equal(t, "the proxy's gets that were counted as calls", metric(t, proxies[0], "calls_total", `operation="get"`), 0)
 }
 
-func TestCopiesOfASendRunOnceOnFiles(t *testing.T) {
+func TestCopiesOfASendRunOnceOnSQLite(t *testing.T) {
 	t.Parallel()
 	agents := []*agent.Process{startAgent(t, "go-2"), startAgent(t, "go-2")}
 	caddyfile := fmt.Sprintf("{\nstorage file_system %q\n}\n", t.TempDir()) + site("deduplicate", agents[0].HTTP+" "+agents[1].HTTP+" {\nlb_policy round_robin\n}")

@@ -132,7 +132,7 @@ func TestASendOfFormat1RunsOnlyForItsSendersCredentials(t *testing.T) {
 		basicAuthFor(t, "alice", "bob"), recoverBlock(fmt.Sprintf("storage file_system %q\nsecret %q", root, clusterSecret)), agent.addr))
 	alice := signedIn(proxy.URL, "alice")
 	messageID, taskID := caller{url: "http://" + agent.addr}.submit(t)
-	plantFormat1Send(t, root, taskID, nonBlockingSend(messageID, "hello"), append(alice.headers, modernHeaders...))
+	plantFormat1Send(t, root, taskID, nonBlockingSend(messageID, "hello"), append(alice.headers, modernHeaders...)) // The store has yet to be opened.
 
 	anotherKey, anotherQuery := signedIn(proxy.URL, "alice"), signedIn(proxy.URL+"/?team=2", "alice")
 	anotherKey.headers[3] = "another"
@@ -161,7 +161,7 @@ func TestOnlyACallerThatIsShownATaskChangesItsRecord(t *testing.T) {
 		contains(t, owner.post(t, continues(madeUp)).body, "-32602")
 		contains(t, owner.about(t, "CancelTask", madeUp).body, "-32002")
 	}
-	equal(t, "records of made-up ids", len(storedFiles(t, root)), 0)
+	equal(t, "records of made-up ids", storedItems(t, root), 0)
 
 	messageID, taskID := owner.submit(t)
 	intrudes := func() {
@@ -192,5 +192,5 @@ func TestATaskWithAVeryLongIDIsNotRecovered(t *testing.T) {
 	method, path, body := jsonRPC.request("stream", "")
 	equal(t, "the end", do(t, method, proxy.URL+path, body, modernHeaders...).outcome(), "transient")
 	equal(t, "retries", metric(t, proxy, "retries_total"), 0)
-	equal(t, "records", len(storedFiles(t, root)), 0)
+	equal(t, "records", storedItems(t, root), 0)
 }

@@ -5,14 +5,15 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	records "github.com/a2a-failure/caddy-a2a-failure/internal/task"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task/sqlite"
 
 	"github.com/tidwall/gjson"
 )
@@ -122,15 +123,16 @@ func (c caller) pollToEnd(t testing.TB, taskID string) reply {
 	}
 }
 
-// storedFiles returns the paths under a storage's root that hold records.
-func storedFiles(t testing.TB, root string) (paths []string) {
-	must(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && strings.Contains(path, "a2a_failure"+string(filepath.Separator)) {
-			paths = append(paths, path)
-		}
-		return err
-	}))
-	return paths
+// storedItems counts those of the default name in the SQLite database under a storage's root.
+func storedItems(t testing.TB, root string) (count int) {
+	store := sqlite.Open(sqlite.Options{Root: root})
+	defer store.CloseIdle()
+	for _, kind := range records.Kinds() {
+		items, err := store.List(testContext(t), records.Key{Name: "default", Kind: kind}, 10_000)
+		must(t, err)
+		count += len(items)
+	}
+	return count
 }
 
 // recoverBlock is a retry block with short waits, and these lines in its recover.

@@ -23,8 +23,6 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/directive"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/task/files"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task/tasktest"
 )
 
@@ -89,7 +87,7 @@ func (toAgent) RoundTrip(r *http.Request) (*http.Response, error) {
 type site struct {
 	t       *testing.T
 	agent   *agent
-	storage *tasktest.Storage
+	storage *tasktest.Store
 	logs    *observer.ObservedLogs
 	// relay is nil in a site that has only reverse_proxy.
 	relay *directive.Directive
@@ -104,7 +102,7 @@ func newSite(t *testing.T, o options, a *agent) *site {
 		t.Fatal(err)
 	}
 	s := newPlainSite(t, a)
-	s.storage = new(tasktest.Storage)
+	s.storage = new(tasktest.Store)
 	core, logs := observer.New(zap.InfoLevel)
 	s.logs = logs
 	isBalanced := new(atomic.Bool)
@@ -113,7 +111,7 @@ func newSite(t *testing.T, o options, a *agent) *site {
 		s.proxy = balancedProxy
 	}
 	s.relay, err = directive.New(&config, directive.Dependencies{
-		Observer: observe.New("crossing", zap.New(core)), Shared: new(directive.SharedState), Store: files.New(s.storage), Sweeper: new(task.Sweeper),
+		Observer: observe.New("crossing", zap.New(core)), Shared: new(directive.SharedState), Store: s.storage,
 		Group: new(recovery.Group), Route: func() string { return "route" }, IsBalanced: isBalanced, Homes: new(affinity.Homes),
 		Jitter: func(string) float64 { return 0.5 },
 	})

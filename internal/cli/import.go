@@ -15,15 +15,15 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/config"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/task/files"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task/postgres"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task/sqlite"
 )
 
 func importCommand() *cobra.Command {
 	var to, from string
 	command := &cobra.Command{
 		Use:   "import --config FILE [--from FILE]",
-		Short: "Copies recover's records from a Caddy storage into the configured store",
+		Short: "Copies the records from SQLite or a Caddy storage into the configured store",
 		Long: `For each directive with recover, stall or deduplicate in --config, copies the records of its name into its store.
 They are read from the storage that the directive of that name has in --from, or else from that
 configuration's global storage. Both are Caddyfiles or JSON, and --from defaults to --config.
@@ -74,7 +74,7 @@ func importRecords(ctx caddy.Context, to, from string, out io.Writer) error {
 			if err != nil {
 				return fmt.Errorf("%s: %w", from, err)
 			}
-			count, err := task.Import(ctx, storage, store, name, directive.KeepTime())
+			count, err := task.Import(ctx, store, name, directive.KeepTime(), sourcesIn(storage)...)
 			if err != nil {
 				return fmt.Errorf("%s, after %d records: %w", name, count.Copied, err)
 			}
@@ -133,12 +133,24 @@ func openStore(ctx caddy.Context, document gjson.Result, directive config.Config
 		if err != nil {
 			return nil, err
 		}
-		return postgres.Open(url)
+		return postgres.Open(url, caddy.Log)
 	}
 	module = cmp.Or(module, document.Get("storage").Raw)
 	if module != "" && gjson.Get(module, "module").Str != "file_system" {
 		return nil, errors.New("it names no store to copy into; add the global option `a2a_failure { store postgres <url> }`, or `storage file_system <path>` in recover")
 	}
 	storage, err := openStorage(ctx, module)
-	return files.New(storage), err
+	if err != nil {
+		return nil, err
+	}
+	return sqlite.Open(sqlite.Options{Root: storage.(*certmagic.FileStorage).Path}), nil
+}
+
+// sourcesIn returns the items that a storage has as files, and those of the database in its folder. It leaves the files where they are.
+func sourcesIn(storage certmagic.Storage) []task.Source {
+	files, isFiles := storage.(*certmagic.FileStorage)
+	if !isFiles {
+		return []task.Source{task.FromStorage(storage)}
+	}
+	return []task.Source{task.FromStore(sqlite.Open(sqlite.Options{Root: files.Path})), task.FromStorage(storage)}
 }

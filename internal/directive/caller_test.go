@@ -19,12 +19,10 @@ func TestAClaimFromBeforeCallerKeepsItsMeaning(t *testing.T) {
 			withSlowAgent(t, kind+" "+name, c, func(t *testing.T, r *storageRig) {
 				samples, _ := filepath.Glob("testdata/claims-v2/" + kind + "/*")
 				value, err := os.ReadFile(samples[0])
-				if err == nil {
-					err = r.storage.Store(t.Context(), task.Key{Name: c.AgentName(), Kind: task.Claims, Digest: filepath.Base(samples[0])}.Path(), value)
-				}
 				if err != nil {
 					t.Fatal(err)
 				}
+				r.storage.Plant(task.Key{Name: c.AgentName(), Kind: task.Claims, Digest: filepath.Base(samples[0])}.Path(), value)
 				first := r.agent.start([]byte(`{"params":{"message":{"messageId":"` + longID + `"}}}`))
 				r.requireHeard(r.call(methodBlocking, message), stateCompleted, first.id)
 				r.requireRuns(1)

@@ -80,11 +80,10 @@ func sharedStateOf[State any](shared *SharedState) *State {
 type Dependencies struct {
 	Observer *observe.Observer
 	Shared   *SharedState
-	// Store and Sweeper are needed if the configuration has a storing option, and Group and Route if that option is recover.
-	Store   task.Store
-	Sweeper *task.Sweeper
-	Group   *recovery.Group
-	Route   func() string
+	// Store is needed if the configuration has a storing option, and Group and Route if that option is recover.
+	Store task.Store
+	Group *recovery.Group
+	Route func() string
 	// IsBalanced is set, perhaps later, if lb_policy a2a may follow. That needs Homes, and uses GlobalStore if there is one.
 	IsBalanced  *atomic.Bool
 	Homes       *affinity.Homes
@@ -173,9 +172,6 @@ func (d *Directive) openLedgers(c *config.Config, deps Dependencies) (err error)
 		options.Memory = &deps.Group.Sends
 	}
 	d.ledger, err = task.NewLedger(options)
-	if err == nil {
-		d.onClose = append(d.onClose, deps.Sweeper.Add(d.ledger))
-	}
 	return err
 }
 

@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-	"github.com/caddyserver/certmagic"
 	"go.uber.org/zap"
 
 	"github.com/a2a-failure/caddy-a2a-failure/config"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task/tasktest"
 )
 
@@ -32,7 +32,7 @@ type hazards struct{ death, fault float64 }
 type cluster struct {
 	t       *testing.T
 	config  config.Config
-	storage tasktest.Storage
+	storage tasktest.Store
 	agent   fakeAgent
 
 	seed uint64
@@ -84,7 +84,7 @@ func (c *cluster) pick(home int) (*process, *Directive) {
 		slot = &c.replicas[home%len(c.replicas)]
 	}
 	if *slot == nil || (*slot).isDead() {
-		*slot = &process{Storage: &c.storage, cluster: c, locks: map[string]bool{}}
+		*slot = &process{Store: &c.storage, cluster: c}
 		(*slot).around = newDependencies(c.t, *slot, zap.NewNop())
 		(*slot).life, (*slot).end = context.WithCancel(c.t.Context())
 	}
@@ -103,36 +103,42 @@ func (c *cluster) pick(home int) (*process, *Directive) {
 
 // process is a replica from its start to its death, and the storage as it sees it.
 type process struct {
-	certmagic.Storage
+	task.Store
 	cluster *cluster
 	around  Dependencies
 	relay   *Directive
 	life    context.Context
 	end     context.CancelFunc
-
-	mu    sync.Mutex
-	locks map[string]bool
 }
 
 func (p *process) isDead() bool { return p.life.Err() != nil }
 
-// survives may kill the process. Its locks are then released, as if they had gone stale.
+// survives may kill the process.
 func (p *process) survives(j *job) bool {
 	if c := p.cluster; !p.isDead() && c.strikes(&c.hazards.death, &c.deaths, "death") {
 		j.note("its replica dies")
-		p.mu.Lock()
-		defer p.mu.Unlock()
 		p.end()
-		for name := range p.locks {
-			_ = p.Storage.Unlock(context.Background(), name)
-		}
-		clear(p.locks)
 	}
 	return !p.isDead()
 }
 
-// step makes one storage call, which may be slow, hang, fail, or take effect and report a failure.
-func (p *process) step(ctx context.Context, what string, call func() error) error {
+// step makes one call to the store, and returns when that is done or ctx has ended. The call may still take effect then.
+func (p *process) step(ctx context.Context, what string, call func(context.Context) error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	done := make(chan error, 1)
+	go func() { done <- p.travelToStore(context.WithoutCancel(ctx), what, call) }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// travelToStore makes a call that may be slow, hang, fail, or take effect and report a failure.
+func (p *process) travelToStore(ctx context.Context, what string, call func(context.Context) error) error {
 	c, j := p.cluster, ctx.Value(jobKey{}).(*job)
 	var failsBefore, failsAfter bool
 	purpose := j.messageID + what
@@ -149,7 +155,7 @@ func (p *process) step(ctx context.Context, what string, call func() error) erro
 		j.note(what + " fails")
 		return errInjected
 	}
-	err := call()
+	err := call(ctx)
 	if !p.survives(j) || failsAfter {
 		j.note(what + " is done, but reports a failure")
 		return errInjected
@@ -162,56 +168,36 @@ var tokens = regexp.MustCompile(`"(claimant|stopper|owner)":"[A-Z2-7]+",`)
 
 func kindOf(key string) string { return path.Base(path.Dir(key)) }
 
-func (p *process) Load(ctx context.Context, key string) (value []byte, err error) {
-	err = p.step(ctx, "a load from "+kindOf(key), func() (err error) {
-		value, err = p.Storage.Load(ctx, key)
+func (p *process) Get(ctx context.Context, key task.Key) ([]byte, error) {
+	var value []byte
+	if err := p.step(ctx, "a load from "+string(key.Kind), func(ctx context.Context) (err error) {
+		value, err = p.Store.Get(ctx, key)
 		return err
-	})
-	return value, err
+	}); err != nil {
+		return nil, err
+	}
+	return value, nil
 }
 
-func (p *process) Store(ctx context.Context, key string, value []byte) error {
-	return p.step(ctx, "a store in "+kindOf(key), func() error {
-		if kindOf(key) == "aliases" {
-			ctx.Value(jobKey{}).(*job).note("stores " + tokens.ReplaceAllString(string(value), ""))
+func (p *process) Swap(ctx context.Context, key task.Key, old []byte, item task.Item) (bool, error) {
+	var isSwapped bool
+	err := p.step(ctx, "a store in "+string(key.Kind), func(ctx context.Context) (err error) {
+		isSwapped, err = p.Store.Swap(ctx, key, old, item)
+		if isSwapped && key.Kind == task.Records {
+			ctx.Value(jobKey{}).(*job).note("stores " + tokens.ReplaceAllString(string(item.Value), ""))
 		}
-		return p.Storage.Store(ctx, key, value)
+		return err
 	})
+	return err == nil && isSwapped, err
 }
 
-func (p *process) Delete(ctx context.Context, key string) error {
-	return p.step(ctx, "a delete from "+kindOf(key), func() error { return p.Storage.Delete(ctx, key) })
-}
-
-func (p *process) Lock(ctx context.Context, name string) error {
-	if err := p.step(ctx, "a lock", func() error { return nil }); err != nil {
+func (p *process) Delete(ctx context.Context, key task.Key) (bool, error) {
+	var existed bool
+	err := p.step(ctx, "a delete from "+string(key.Kind), func(ctx context.Context) (err error) {
+		existed, err = p.Store.Delete(ctx, key)
 		return err
-	}
-	// It does not wait, since the scheduler would choose among those that an unlock wakes.
-	once, cancel := context.WithTimeout(ctx, 0)
-	defer cancel()
-	if err := p.Storage.Lock(once, name); err != nil {
-		return err
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.isDead() {
-		return errors.Join(errInjected, p.Storage.Unlock(ctx, name))
-	}
-	p.locks[name] = true
-	return nil
-}
-
-// Unlock releases the lock even if it reports a failure, since this storage's locks never go stale.
-func (p *process) Unlock(ctx context.Context, name string) error {
-	err := p.step(ctx, "an unlock", func() error { return nil })
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !p.locks[name] {
-		return errInjected
-	}
-	delete(p.locks, name)
-	return errors.Join(err, p.Storage.Unlock(ctx, name))
+	})
+	return err == nil && existed, err
 }
 
 // network is the way to the agent. A request that has left arrives even if its process dies.

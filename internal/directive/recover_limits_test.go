@@ -119,30 +119,26 @@ func TestAReloadToOneAttemptStartsNoRunAndKeepsTheAliases(t *testing.T) {
 	})
 }
 
-func TestDirectivesOfOneNameSweepOnlyWhatHasExpired(t *testing.T) {
+func TestASweepLeavesWhatAnyDirectiveOfTheNameStillKeeps(t *testing.T) {
 	withRig(t, func(t *testing.T, r *storageRig) {
 		around := newDependencies(t, &r.storage, zap.NewNop())
-		go around.Sweeper.Run(t.Context())
 		keeping := func(keep time.Duration) *Directive {
 			return newRelayIn(t, config.Config{Retry: &config.Retry{Recover: &config.Recover{Keep: caddy.Duration(keep)}}}, around)
 		}
-		brief := keeping(time.Minute)
-		r.relay = keeping(24 * time.Hour)
-		id := r.finish(r.relay, methodStream, "fails").taskID
-		// A reload each minute does not put the sweep off.
-		reloadFor := func(span time.Duration) {
-			for range span / time.Minute {
-				time.Sleep(time.Minute)
-				old := brief
-				brief = keeping(time.Minute)
-				old.Close()
+		id := r.finish(keeping(24*time.Hour), methodStream, "fails").taskID
+		r.relay = keeping(time.Minute)
+		sweepAfter := func(span time.Duration) {
+			time.Sleep(span)
+			if err := r.storage.Sweep(t.Context()); err != nil {
+				t.Fatal(err)
 			}
 		}
-		reloadFor(3 * time.Hour)
+		sweepAfter(3 * time.Hour)
 		if got := r.call(methodGet, id); got.state != stateCompleted {
 			t.Errorf("the task reads as %s", got.text)
 		}
-		if reloadFor(23 * time.Hour); len(r.storage.Records()) != 0 {
+		sweepAfter(23 * time.Hour)
+		if len(r.storage.Records()) != 0 {
 			t.Errorf("left %q", r.storage.Records())
 		}
 	})

@@ -235,9 +235,6 @@ func simulate(t *testing.T, seed uint64, secret string, h hazards, sum *tally) (
 	time.Sleep(time.Hour) // Abandoned storage calls return, and dead replicas give up their claims.
 	synctest.Wait()
 
-	if locks := c.storage.Locks(); len(locks) > 0 {
-		t.Errorf("seed %d: locks are still held: %q", seed, locks)
-	}
 	sum.deaths, sum.faults = sum.deaths+c.deaths, sum.faults+c.faults
 	for _, j := range jobs {
 		if len(j.broken) > 0 {

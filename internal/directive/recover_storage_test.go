@@ -30,7 +30,7 @@ const runTime = 500 * time.Millisecond
 type storageRig struct {
 	t       *testing.T
 	relay   *Directive
-	storage tasktest.Storage
+	storage tasktest.Store
 	agent   fakeAgent
 	logs    *logged.ObservedLogs
 }
@@ -81,7 +81,8 @@ func (r *storageRig) poll(id string) (states []string) {
 func (r *storageRig) overwrite(kind string, change func([]byte) []byte) {
 	changed := 0
 	for key, value := range r.storage.Records() {
-		if kindOf(key) == kind && r.storage.Store(r.t.Context(), key, change(value)) == nil {
+		if kindOf(key) == kind {
+			r.storage.Plant(key, change(value))
 			changed++
 		}
 	}
@@ -120,7 +121,7 @@ func (r *storageRig) faultsCounted(operation string) (count float64) {
 }
 
 func (r *storageRig) requireNothingInTheClear() {
-	texts := []string{fmt.Sprint(r.storage.Locks())}
+	var texts []string
 	for key, value := range r.storage.Records() {
 		texts = append(texts, key, string(value))
 		// JSON would put a body that is not sealed in base64.

@@ -14,7 +14,6 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
-	"github.com/caddyserver/certmagic"
 	"github.com/tidwall/gjson"
 	"go.uber.org/zap"
 
@@ -22,7 +21,6 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/task/files"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task/tasktest"
 )
 
@@ -48,17 +46,17 @@ var (
 )
 
 func newTestRelay(t *testing.T, c config.Config) *Directive {
-	return newRelayOn(t, c, new(tasktest.Storage), zap.NewNop())
+	return newRelayOn(t, c, new(tasktest.Store), zap.NewNop())
 }
 
 // newRelayOn returns the relay of a process of its own.
-func newRelayOn(t testing.TB, c config.Config, storage certmagic.Storage, logger *zap.Logger) *Directive {
+func newRelayOn(t testing.TB, c config.Config, storage task.Store, logger *zap.Logger) *Directive {
 	return newRelayIn(t, c, newDependencies(t, storage, logger))
 }
 
-func newDependencies(t testing.TB, storage certmagic.Storage, logger *zap.Logger) Dependencies {
+func newDependencies(t testing.TB, storage task.Store, logger *zap.Logger) Dependencies {
 	return Dependencies{
-		Observer: observe.New(t.Name(), logger), Shared: new(SharedState), Store: files.New(storage), Sweeper: new(task.Sweeper),
+		Observer: observe.New(t.Name(), logger), Shared: new(SharedState), Store: storage,
 		Group: new(recovery.Group), Route: func() string { return "route" },
 	}
 }

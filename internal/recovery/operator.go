@@ -42,9 +42,7 @@ func (g *Group) Supervisors() (distinct []*Supervisor) {
 }
 
 func (s *Supervisor) sharesStore(other *Supervisor) bool {
-	// Each directive opens a store of files for itself.
-	store, canCompare := s.Ledger.Store.(interface{ IsSame(task.Store) bool })
-	return s.Ledger.Store == other.Ledger.Store || canCompare && store.IsSame(other.Ledger.Store)
+	return s.Ledger.Store == other.Ledger.Store
 }
 
 // Recovering returns a page of the tasks that any replica is recovering. next is empty after the last.

@@ -57,13 +57,14 @@ func (l *Ledger) updateLink(ctx context.Context, kind Kind, id string, limit tim
 		absent.CurrentID = id
 	}
 	link := absent
-	err := u.compareAndSwap(key, func(stored []byte) (*Item, error) {
+	err := u.compareAndSwap(key, func(stored []byte, offset time.Duration) (*Item, error) {
 		link = absent
 		if stored != nil {
 			decoded, err := decodeContext(stored)
 			if err != nil {
 				return nil, u.unreadable(key, err)
 			}
+			shift(-offset, &decoded.Expires)
 			if time.Now().Before(decoded.Expires) {
 				link = decoded
 			}
@@ -73,8 +74,10 @@ func (l *Ledger) updateLink(ctx context.Context, kind Kind, id string, limit tim
 			return nil, nil
 		}
 		link = storedContext{formatVersion, id, wanted, time.Now().Add(l.Keep).UTC()}
-		data, err := json.Marshal(link)
-		return &Item{data, link.Expires}, err
+		written := link
+		shift(offset, &written.Expires)
+		data, err := json.Marshal(written)
+		return &Item{data, written.Expires}, err
 	})
 	return link, err
 }

@@ -6,7 +6,10 @@ import (
 	"time"
 )
 
-type entry interface{ Stall | Claim | Story | Active }
+type entry[Value any] interface {
+	Stall | Claim | Story | Active
+	shifted(by time.Duration) Value
+}
 
 // storedEntry is an item that is a small value and its expiry.
 type storedEntry struct {
@@ -24,34 +27,34 @@ func decodeEntry(data []byte) (storedEntry, error) {
 }
 
 // valueIn returns the zero value for an entry that is nil or has expired.
-func valueIn[Value entry](data []byte) (value Value, err error) {
+func valueIn[Value entry[Value]](data []byte, offset time.Duration) (value Value, err error) {
 	if data == nil {
 		return value, nil
 	}
 	stored, err := decodeEntry(data)
-	if err == nil && time.Now().Before(stored.Expires) && json.Unmarshal(stored.Value, &value) != nil {
+	if err == nil && time.Now().Add(offset).Before(stored.Expires) && json.Unmarshal(stored.Value, &value) != nil {
 		err = ErrDamaged
 	}
-	return value, err
+	return value.shifted(-offset), err
 }
 
 // updateEntry is [Ledger.Update] for an entry, which then lasts for lifetime. The zero value is none.
-func updateEntry[Value entry](ctx context.Context, l *Ledger, key Key, limit, lifetime time.Duration, change func(Value) Value) (Value, error) {
+func updateEntry[Value entry[Value]](ctx context.Context, l *Ledger, key Key, limit, lifetime time.Duration, change func(Value) Value) (Value, error) {
 	u := l.begin(ctx, limit)
 	defer u.cancel()
 	var next, none Value
-	err := u.compareAndSwap(key, func(stored []byte) (*Item, error) {
-		old, err := valueIn[Value](stored)
+	err := u.compareAndSwap(key, func(stored []byte, offset time.Duration) (*Item, error) {
+		old, err := valueIn[Value](stored, offset)
 		if err != nil {
 			return nil, u.unreadable(key, err)
 		}
-		before := encodeValue(old)
+		before := encodeValue(old.shifted(offset))
 		next = change(old)
-		value := encodeValue(next)
+		value := encodeValue(next.shifted(offset))
 		if value == before {
 			return nil, nil
 		}
-		item := &Item{Expires: time.Now().Add(lifetime).UTC()}
+		item := &Item{Expires: time.Now().Add(offset + lifetime).UTC()}
 		if value != encodeValue(none) {
 			item.Value, err = json.Marshal(storedEntry{formatVersion, json.RawMessage(value), item.Expires})
 		}
@@ -63,7 +66,7 @@ func updateEntry[Value entry](ctx context.Context, l *Ledger, key Key, limit, li
 	return next, nil
 }
 
-func encodeValue[Value entry](value Value) string {
+func encodeValue[Value entry[Value]](value Value) string {
 	encoded, _ := json.Marshal(value) // It fails only on a time past the year 9999.
 	return string(encoded)
 }

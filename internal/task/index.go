@@ -9,7 +9,7 @@ import (
 )
 
 // sealedLifetime allows for the sweep that deletes a sealed send after it has expired.
-const sealedLifetime = sendLifetime + 70*time.Minute
+const sealedLifetime = sendLifetime + 10*time.Minute
 
 // SendIndex has the sends that this process has saved under one name: all of those in memory, and the sizes of
 // the sealed ones. Each directive may use half of its max_memory for either. The zero value is ready,

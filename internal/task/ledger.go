@@ -111,15 +111,15 @@ func (u use) unreadable(key Key, err error) error {
 	return u.fault("decode", fmt.Errorf("%s: %w", key.Path(), err))
 }
 
-// compareAndSwap is the one loop by which an item changes. change is given the stored value, or nil, and
-// is called again whenever another writer was first. It returns nil to leave the item as it is.
-func (u use) compareAndSwap(key Key, change func(stored []byte) (*Item, error)) error {
+// compareAndSwap is the one loop by which an item changes. change is given the stored value, or nil, and the store's
+// clock offset. It is called again whenever another writer was first, and returns nil to leave the item as it is.
+func (u use) compareAndSwap(key Key, change func(stored []byte, offset time.Duration) (*Item, error)) error {
 	for {
 		stored, err := u.get(key)
 		if err != nil {
 			return err
 		}
-		item, err := change(stored)
+		item, err := change(stored, u.Store.ClockOffset())
 		if item == nil || err != nil {
 			return err
 		}
@@ -142,8 +142,8 @@ func (l *Ledger) Update(ctx context.Context, publicID string, limit time.Duratio
 	defer u.cancel()
 	key := KeyOf(l.Name, Records, publicID)
 	next := NewRecord(publicID)
-	err := u.compareAndSwap(key, func(stored []byte) (*Item, error) {
-		old, err := u.recordIn(key, stored, publicID)
+	err := u.compareAndSwap(key, func(stored []byte, offset time.Duration) (*Item, error) {
+		old, err := u.recordIn(key, stored, offset, publicID)
 		if err != nil {
 			return nil, err
 		}
@@ -153,17 +153,18 @@ func (l *Ledger) Update(ctx context.Context, publicID string, limit time.Duratio
 		}
 		next.Updated = time.Now().UTC()
 		next.Expires = next.Updated.Add(l.Keep)
-		data, err := encodeRecord(next)
-		return &Item{data, next.Expires}, u.fault("store", err)
+		data, err := encodeRecord(next.shifted(offset))
+		return &Item{data, next.Expires.Add(offset)}, u.fault("store", err)
 	})
 	return next, err
 }
 
-func (u use) recordIn(key Key, stored []byte, publicID string) (Record, error) {
+func (u use) recordIn(key Key, stored []byte, offset time.Duration, publicID string) (Record, error) {
 	if stored == nil {
 		return NewRecord(publicID), nil
 	}
 	record, err := decodeRecord(stored, u.Keep)
+	record = record.shifted(-offset)
 	if err == nil && record.PublicID != publicID {
 		err = errOtherTask
 	}
@@ -181,7 +182,7 @@ func HasLiveRecords(ctx context.Context, store Store, name string, keep time.Dur
 	items, _ := store.List(ctx, Key{Name: name, Kind: Records}, sampleSize) // It is only for a warning.
 	for _, item := range items {
 		record, err := decodeRecord(item.Value, keep)
-		if err == nil && time.Now().Before(record.Expires) && (record.CurrentID != record.PublicID || record.Phase != Running && record.Ending == "") {
+		if err == nil && time.Now().Add(store.ClockOffset()).Before(record.Expires) && (record.CurrentID != record.PublicID || record.Phase != Running && record.Ending == "") {
 			return true
 		}
 	}

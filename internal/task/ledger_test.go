@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -16,11 +15,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/caddyserver/certmagic"
-
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory/memorytest"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/task/files"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task/tasktest"
 )
 
@@ -43,7 +39,7 @@ var (
 
 type fixture struct {
 	*task.Ledger
-	storage *tasktest.Storage
+	storage *tasktest.Store
 	mu      sync.Mutex
 	// reports has the operation of each fault, and the place of each eviction.
 	reports []string
@@ -52,7 +48,7 @@ type fixture struct {
 // scenario runs test on a new ledger, with a fake clock.
 func scenario(t *testing.T, secret string, test func(*testing.T, *fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{storage: new(tasktest.Storage)}
+		f := &fixture{storage: new(tasktest.Store)}
 		report := func(what string) {
 			f.mu.Lock()
 			defer f.mu.Unlock()
@@ -60,7 +56,7 @@ func scenario(t *testing.T, secret string, test func(*testing.T, *fixture)) {
 		}
 		var err error
 		f.Ledger, err = task.NewLedger(task.Options{
-			Store: files.New(f.storage), Name: "billing", Secret: secret, Keep: keep, Memory: new(task.SendIndex), Pool: memorytest.NewPool(70_000),
+			Store: f.storage, Name: "billing", Secret: secret, Keep: keep, Memory: new(task.SendIndex), Pool: memorytest.NewPool(70_000),
 			OnFault: func(operation string, _ error) { report(operation) }, OnEviction: func(where task.Place) { report(string(where)) },
 		})
 		if err != nil {
@@ -90,12 +86,9 @@ func (f *fixture) on(operation string, action func() error) {
 	})
 }
 
-func (f *fixture) plant(t *testing.T, kind task.Kind, id, data string) (path string) {
-	t.Helper()
+func (f *fixture) plant(kind task.Kind, id, data string) (path string) {
 	path = task.KeyOf("billing", kind, id).Path()
-	if err := f.storage.Store(t.Context(), path, []byte(data)); err != nil {
-		t.Fatal(err)
-	}
+	f.storage.Plant(path, []byte(data))
 	return path
 }
 
@@ -157,10 +150,10 @@ func TestTheSamplesOfEachFormatOpenWhole(t *testing.T) {
 	}{"v1": {first, sampleSend}, "v2": {second, secondSend}} {
 		scenario(t, testSecret, func(t *testing.T, f *fixture) {
 			const path = "a2a_failure/billing/aliases/8e1a597fa94fe3aee373f5ce2e1c5c5ac3c352b3a0dbc1e249f801e24d447562"
-			if got := f.plant(t, task.Records, id, sample(t, "alias-"+version+".json")); got != path {
+			if got := f.plant(task.Records, id, sample(t, "alias-"+version+".json")); got != path {
 				t.Errorf("records have moved to %s", got)
 			}
-			f.plant(t, task.Sends, id, sample(t, "send-"+version+".json"))
+			f.plant(task.Sends, id, sample(t, "send-"+version+".json"))
 			if got, err := f.Lookup(t.Context(), id); got != want.record || err != nil {
 				t.Errorf("%s: got %+v, %v", version, got, err)
 			}
@@ -170,11 +163,11 @@ func TestTheSamplesOfEachFormatOpenWhole(t *testing.T) {
 		})
 	}
 	scenario(t, "", func(t *testing.T, f *fixture) {
-		f.plant(t, task.Contexts, "first-context", sample(t, "context-v2.json"))
+		f.plant(task.Contexts, "first-context", sample(t, "context-v2.json"))
 		if got, err := f.Context(t.Context(), "first-context"); got != "second-context" || err != nil {
 			t.Errorf("got %q, %v", got, err)
 		}
-		f.plant(t, task.Homes, "first-context", sample(t, "home-v2.json"))
+		f.plant(task.Homes, "first-context", sample(t, "home-v2.json"))
 		if got, _, err := f.Home(t.Context(), "first-context"); got != "agent:9999" || err != nil {
 			t.Errorf("got the upstream %q, %v", got, err)
 		}
@@ -211,7 +204,7 @@ func TestAnUnreadableRecordIsAnErrorAndStays(t *testing.T) {
 		strings.Replace(good, "waiting", "paused", 1),
 	} {
 		scenario(t, "", func(t *testing.T, f *fixture) {
-			path := f.plant(t, task.Records, id, data)
+			path := f.plant(task.Records, id, data)
 			_, lookupErr := f.Lookup(t.Context(), id)
 			_, updateErr := f.Update(t.Context(), id, time.Second, count)
 			if !errors.Is(lookupErr, task.ErrUnreadable) || !errors.Is(updateErr, task.ErrUnreadable) || string(f.storage.Records()[path]) != data {
@@ -232,7 +225,7 @@ func TestAnUnreadableSendIsAnErrorAndStays(t *testing.T) {
 		"cut":             {testSecret, id, good[:80]},
 	} {
 		scenario(t, c.secret, func(t *testing.T, f *fixture) {
-			path := f.plant(t, task.Sends, c.id, c.data)
+			path := f.plant(task.Sends, c.id, c.data)
 			if got, err := f.Saved(t.Context(), c.id); got != nil || !errors.Is(err, task.ErrUnreadable) {
 				t.Errorf("%s: got %v, %v", name, got, err)
 			}
@@ -247,7 +240,6 @@ func TestAnUnreadableSendIsAnErrorAndStays(t *testing.T) {
 func TestUpdatesOfOneRecordAreNeverLost(t *testing.T) {
 	scenario(t, "", func(t *testing.T, f *fixture) {
 		replica := *f.Ledger
-		replica.Store = files.New(f.storage)
 		f.on("store", func() error { time.Sleep(time.Millisecond); return nil })
 		var all sync.WaitGroup
 		for i := range 100 {
@@ -261,7 +253,7 @@ func TestUpdatesOfOneRecordAreNeverLost(t *testing.T) {
 }
 
 func TestAFaultIsReportedOnceUnlessItsCallerHasLeft(t *testing.T) {
-	for _, operation := range []string{"lock", "load", "store"} {
+	for _, operation := range []string{"load", "store"} {
 		scenario(t, "", func(t *testing.T, f *fixture) {
 			f.on(operation, func() error { time.Sleep(10 * time.Millisecond); return errDisk })
 			if _, err := f.Update(t.Context(), id, time.Second, count); !errors.Is(err, errDisk) {
@@ -370,34 +362,57 @@ func TestSealedSendsAreHeldToTheSameShare(t *testing.T) {
 	})
 }
 
-func BenchmarkLookup(b *testing.B) {
-	storage := &certmagic.FileStorage{Path: b.TempDir()}
-	ledger := task.Ledger{Options: task.Options{Store: files.New(storage), Name: "bench", Keep: keep}}
-	if err := os.MkdirAll(storage.Filename(task.Dir("bench", task.Records)), 0o700); err != nil {
-		b.Fatal(err)
-	}
-	var ids []string
-	for _, size := range []int{10_000, 100_000} {
-		for len(ids) < size {
-			id := fmt.Sprintf("%036d", len(ids))
-			ids = append(ids, id)
-			data := fmt.Appendf(nil, `{"version":2,"public_id":%[1]q,"current_id":%[1]q,"attempts":1,"phase":"running","updated":%[2]q,"expires":%[2]q}`,
-				id, time.Now().Add(keep).Format(time.RFC3339Nano))
-			// The storage's own Store would sync each file.
-			if err := os.WriteFile(storage.Filename(task.KeyOf("bench", task.Records, id).Path()), data, 0o600); err != nil {
-				b.Fatal(err)
+func TestTheMemoryStoreConforms(t *testing.T) {
+	store := new(tasktest.Store)
+	tasktest.CheckStore(t, store, store)
+}
+
+func TestEveryStoredTimeIsByTheStoresClock(t *testing.T) {
+	scenario(t, testSecret, func(t *testing.T, f *fixture) {
+		f.storage.Offset = epoch.AddDate(-1, 0, 0).Sub(epoch)
+		ctx := t.Context()
+		soon := epoch.Add(time.Minute)
+		story := task.Story{ID: id, Ended: soon, Runs: []task.Run{{Began: soon, Ended: soon}}}
+		send := sampleSend
+		send.Tally.Deadline = soon
+		// Each is stored by the first call, and read back by the second.
+		for range 2 {
+			var isFirst bool
+			record, _ := f.Update(ctx, id, time.Second, func(r task.Record) task.Record {
+				isFirst = !r.IsStored()
+				if isFirst {
+					r.Due, r.StopBy, r.Deadline = soon, soon, soon
+				}
+				return r
+			})
+			claim, _ := f.UpdateClaim(ctx, id, time.Second, time.Hour, setIf(isFirst, task.Claim{Due: soon}))
+			stall, _ := f.UpdateStall(ctx, id, time.Second, setIf(isFirst, task.Stall{CancelingUntil: soon}))
+			mark, _ := f.UpdateActive(ctx, id, 0, setIf(isFirst, task.Active{Due: soon, Renewed: soon, Story: &story}))
+			if isFirst {
+				f.Save(ctx, id, send)
+				_ = f.SetHome(ctx, id, "agent:9999")
+			}
+			saved, _ := f.Saved(ctx, id)
+			home, isFresh, _ := f.Home(ctx, id)
+			got := []time.Time{record.Due, record.StopBy, record.Deadline, claim.Due, stall.CancelingUntil, mark.Due, mark.Renewed}
+			if !reflect.DeepEqual(got, slices.Repeat([]time.Time{soon}, len(got))) || !reflect.DeepEqual(mark.Story, &story) || !reflect.DeepEqual(saved, &send) || home == "" || !isFresh {
+				t.Errorf("got %v, %+v, %+v, and the home %q", got, mark.Story, saved, home)
 			}
 		}
-		for attempts, kind := range []string{"miss", "hit"} {
-			prefix := []string{"absent", ""}[attempts]
-			b.Run(fmt.Sprintf("%s/%d", kind, size), func(b *testing.B) {
-				b.ReportAllocs()
-				for i := 0; b.Loop(); i++ {
-					if got, err := ledger.Lookup(b.Context(), prefix+ids[i%size]); err != nil || got.Attempts != attempts {
-						b.Fatal(got, err)
-					}
-				}
-			})
+		for path, value := range f.storage.Records() {
+			if bytes.Contains(value, []byte(`"2000-`)) || !bytes.Contains(value, []byte(`"1999-`)) {
+				t.Errorf("%s has this machine's time: %s", path, value)
+			}
 		}
+		f.wantReports(t)
+	})
+}
+
+func setIf[Value any](isSet bool, value Value) func(Value) Value {
+	return func(stored Value) Value {
+		if isSet {
+			return value
+		}
+		return stored
 	}
 }

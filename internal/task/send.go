@@ -58,13 +58,14 @@ func (l *Ledger) Save(ctx context.Context, publicID string, send Send) Place {
 }
 
 func (u use) storeSend(key Key, send Send) (stored bool) {
-	data, err := seal(u.sealer, key, send)
-	if u.fault("store", err) != nil {
-		return false
-	}
 	// An unreadable send may belong to a later release, or to a replica with another secret.
 	_, old, err := u.send(key)
 	if err != nil {
+		return false
+	}
+	send = send.shifted(u.Store.ClockOffset())
+	data, err := seal(u.sealer, key, send)
+	if u.fault("store", err) != nil {
 		return false
 	}
 	evicted, fits := u.Memory.add(key, nil, len(data), u.Pool)
@@ -101,6 +102,7 @@ func (u use) send(key Key) (send *Send, data []byte, err error) {
 	if err != nil {
 		return nil, nil, u.unreadable(key, err)
 	}
+	*send = send.shifted(-u.Store.ClockOffset())
 	if time.Since(send.Saved) > sendLifetime {
 		send = nil
 	}

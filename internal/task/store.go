@@ -24,11 +24,14 @@ type Store interface {
 	Delete(ctx context.Context, key Key) (existed bool, err error)
 	// List returns up to limit items that have the key's name and kind and a later digest, in the order of their digests.
 	List(ctx context.Context, after Key, limit int) ([]Listed, error)
-	// Sweep deletes a name's expired items. keep is the lifetime of a record that states none.
-	Sweep(ctx context.Context, name string, keep time.Duration) error
+	// Sweep deletes the items that have expired.
+	Sweep(ctx context.Context) error
+	// ClockOffset returns how far the store's clock is ahead of this machine's, as of the latest Get or List.
+	// Every stored time is by the store's clock, so that machines whose clocks differ agree on leases and expiry.
+	ClockOffset() time.Duration
 }
 
-// ErrLock is wrapped by the error of a store that could not lock an item.
+// ErrLock is wrapped by the error of a store that could not get its turn to write.
 var ErrLock = errors.New("could not lock")
 
 // Item is an encoded value of some [Kind].
@@ -46,7 +49,7 @@ type Listed struct {
 // Kind says what an item is.
 type Kind string
 
-// The kinds, by the names of their directories.
+// The kinds, by their names in a key.
 const (
 	Records  Kind = "aliases"
 	Sends    Kind = "sends"
@@ -83,10 +86,10 @@ func Digest(text string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// Root is the directory of all items in a Caddy storage.
+// Root begins every path.
 const Root = "a2a_failure"
 
-// Dir returns the directory of a name's items of one kind in a Caddy storage.
+// Dir returns what the paths of a name's items of one kind begin with.
 func Dir(name string, kind Kind) string {
 	segment := url.QueryEscape(name)
 	if name == "." || name == ".." {
@@ -95,5 +98,5 @@ func Dir(name string, kind Kind) string {
 	return Root + "/" + segment + "/" + string(kind)
 }
 
-// Path returns the key in a Caddy storage. A sealed send is bound to it in every store.
+// Path returns the key as a store has it, which is also where a Caddy storage had the item's file. A sealed send is bound to its path.
 func (k Key) Path() string { return Dir(k.Name, k.Kind) + "/" + k.Digest }

@@ -71,7 +71,7 @@ func (l *Ledger) Actives(ctx context.Context, after string, limit int) (marks []
 		items = items[:limit]
 	}
 	for _, item := range items {
-		mark, err := valueIn[Active](item.Value)
+		mark, err := valueIn[Active](item.Value, l.Store.ClockOffset())
 		if err == nil && mark.ID != "" {
 			marks = append(marks, mark)
 		}

@@ -10,17 +10,18 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"go.uber.org/zap"
 	"golang.org/x/sync/singleflight"
 )
 
-// migrations take the tables from each version to the next. Add to the list, and never change an entry.
+// migrations take the tables from each version to the next. Add to the list, and never change what an entry makes.
 var migrations = []string{`
-	CREATE TABLE a2a_failure_items (
+	CREATE TABLE IF NOT EXISTS a2a_failure_items (
 		key     text COLLATE "C" PRIMARY KEY,
 		value   bytea NOT NULL,
 		expires timestamptz NOT NULL
 	);
-	CREATE INDEX a2a_failure_items_expires ON a2a_failure_items (expires);`,
+	CREATE INDEX IF NOT EXISTS a2a_failure_items_expires ON a2a_failure_items (expires);`,
 }
 
 const (
@@ -33,6 +34,7 @@ const (
 // schema brings the tables up to date before their first use, since the database may be down when Caddy starts.
 type schema struct {
 	pool    *pgxpool.Pool
+	logger  func() *zap.Logger
 	isReady atomic.Bool
 	flights singleflight.Group
 }
@@ -57,12 +59,12 @@ func (s *schema) ensure(ctx context.Context) error {
 	}
 }
 
-// check returns err, and has the tables made again if they have gone.
-func (s *schema) check(err error) error {
-	if isUndefinedTable(err) {
-		s.isReady.Store(false)
+// lose has the tables made again, since a statement has found one missing.
+func (s *schema) lose() {
+	wasReady := s.isReady.Swap(false)
+	if wasReady {
+		s.logger().Error("the table a2a_failure_items has gone with all its records, and is being made again")
 	}
-	return err
 }
 
 func isUndefinedTable(err error) bool {
@@ -70,10 +72,11 @@ func isUndefinedTable(err error) bool {
 	return ok && refusal.Code == undefinedTable
 }
 
-const selectVersion = `SELECT coalesce(max(version), 0) FROM a2a_failure_migrations`
+// selectVersion counts no migration as made if the items' table has been dropped since.
+const selectVersion = `SELECT coalesce(max(version), 0) FROM a2a_failure_migrations WHERE to_regclass('a2a_failure_items') IS NOT NULL`
 
 func (s *schema) migrate(ctx context.Context) error {
-	// Tables that are up to date need no right to create any, and no database that takes writes.
+	// Tables that are up to date need no right to create any.
 	var version int
 	if err := s.pool.QueryRow(ctx, selectVersion).Scan(&version); err != nil && !isUndefinedTable(err) {
 		return err
@@ -91,7 +94,7 @@ func (s *schema) migrate(ctx context.Context) error {
 		for ; err == nil && version < len(migrations); version++ {
 			_, err = tx.Exec(ctx, migrations[version])
 			if err == nil {
-				_, err = tx.Exec(ctx, `INSERT INTO a2a_failure_migrations (version) VALUES ($1)`, version+1)
+				_, err = tx.Exec(ctx, `INSERT INTO a2a_failure_migrations (version) VALUES ($1) ON CONFLICT DO NOTHING`, version+1)
 			}
 		}
 		if err != nil {

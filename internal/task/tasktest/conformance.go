@@ -127,8 +127,7 @@ func (c checker) sweep() {
 	for _, id := range []string{"expired", "also expired"} {
 		c.expectSwap(c.a, c.key(id), nil, item(id, -time.Minute), true)
 	}
-	// The shortest keep of all takes nothing that states its own expiry.
-	if err := c.a.Sweep(c.Context(), c.Name(), time.Nanosecond); err != nil {
+	if err := c.a.Sweep(c.Context()); err != nil {
 		c.Error(err)
 	}
 	c.expectValue(c.key("expired"), nil)
