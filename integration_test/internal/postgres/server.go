@@ -43,14 +43,7 @@ func New(ctx context.Context) (s *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	ports, err := caddy.FreePorts(1)
-	if err != nil {
-		return nil, err
-	}
-	s.port = ports[0]
-	s.URL = s.URLOf("postgres")
-	s.dir, err = os.MkdirTemp("", "postgres-")
-	if err != nil {
+	if err := s.takePortAndFolder(); err != nil {
 		return nil, err
 	}
 	if err := s.initialize(ctx); err != nil {
@@ -65,16 +58,9 @@ func (s *Server) URLOf(database string) string {
 }
 
 func (s *Server) initialize(ctx context.Context) error {
-	passwordFile := filepath.Join(s.dir, "password")
-	if err := os.WriteFile(passwordFile, []byte(s.Password), 0o600); err != nil {
+	passwordFile, err := s.writeFile("password", s.Password)
+	if err != nil {
 		return err
-	}
-	if s.account != nil {
-		uid := int(s.account.Uid)
-		gid := int(s.account.Gid)
-		if err := errors.Join(os.Chown(passwordFile, uid, gid), os.Chown(s.dir, uid, gid)); err != nil {
-			return err
-		}
 	}
 	output, err := s.command(ctx, "initdb", "--username", role, "--pwfile", passwordFile, "--auth", "scram-sha-256",
 		"--encoding", "UTF8", "--no-locale", "--no-sync").CombinedOutput()
@@ -82,6 +68,52 @@ func (s *Server) initialize(ctx context.Context) error {
 		return fmt.Errorf("initdb: %w\n%s", err, output)
 	}
 	return nil
+}
+
+// NewStandby copies a server that is running into a second one, which follows the first once it is started.
+func (s *Server) NewStandby(ctx context.Context) (*Server, error) {
+	standby := &Server{Password: s.Password, programs: s.programs, account: s.account}
+	err := standby.takePortAndFolder()
+	if err != nil {
+		return nil, err
+	}
+	output, err := standby.command(ctx, "pg_basebackup", "--dbname", s.URL, "--write-recovery-conf", "--checkpoint", "fast", "--no-sync").CombinedOutput()
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("pg_basebackup: %w\n%s", err, output), standby.Remove())
+	}
+	return standby, nil
+}
+
+// Address is the server's host and port.
+func (s *Server) Address() string { return "127.0.0.1:" + s.port }
+
+func (s *Server) takePortAndFolder() error {
+	ports, err := caddy.FreePorts(1)
+	if err != nil {
+		return err
+	}
+	s.port = ports[0]
+	s.URL = s.URLOf("postgres")
+	s.dir, err = os.MkdirTemp("", "postgres-")
+	if err != nil {
+		return err
+	}
+	return s.giveToAccount(s.dir)
+}
+
+func (s *Server) giveToAccount(file string) error {
+	if s.account == nil {
+		return nil
+	}
+	return os.Chown(file, int(s.account.Uid), int(s.account.Gid))
+}
+
+func (s *Server) writeFile(name, content string) (file string, err error) {
+	file = filepath.Join(s.dir, name)
+	if err := os.WriteFile(file, []byte(content), 0o600); err != nil {
+		return "", err
+	}
+	return file, s.giveToAccount(file)
 }
 
 func (s *Server) command(ctx context.Context, program string, args ...string) *exec.Cmd {
@@ -97,8 +129,12 @@ func (s *Server) Start(ctx context.Context, settings ...string) error {
 	for _, setting := range settings {
 		args = append(args, "-c", setting)
 	}
+	return s.run(ctx, s.command(context.WithoutCancel(ctx), "postgres", args...))
+}
+
+// run starts the server's process, and waits until it takes connections.
+func (s *Server) run(ctx context.Context, cmd *exec.Cmd) error {
 	var log strings.Builder
-	cmd := s.command(context.WithoutCancel(ctx), "postgres", args...)
 	exited := make(chan struct{})
 	cmd.Stderr = &log
 	if err := cmd.Start(); err != nil {
@@ -122,7 +158,7 @@ func (s *Server) Start(ctx context.Context, settings ...string) error {
 		case <-ctx.Done():
 		}
 		s.Stop()
-		return fmt.Errorf("PostgreSQL did not start: %w\n%s", err, &log)
+		return fmt.Errorf("%s did not start: %w\n%s", cmd.Path, err, &log)
 	}
 }
 
