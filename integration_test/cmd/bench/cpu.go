@@ -50,6 +50,7 @@ var configs = []struct {
 	{"a2a_failure with stall", withOption("stall 1h"), []load{small, poll, paced}},
 	{"with hidden_failures", withOption("hidden_failures"), []load{small, {name: "success, 64 KB", path: "/medium"}, poll, paced}},
 	{"a2a_failure with redact", withOption("redact"), []load{small, {name: "failed, 1 KB, built-in rule", path: "/failed"}}},
+	{"a2a_failure with deduplicate", withOption("deduplicate"), []load{{"a first send, 1 KB", "/" + firstSend, 4}}},
 	{"with retry and unexplained", withOption("retry {\nunexplained\n}"), []load{small}},
 }
 

@@ -2,12 +2,9 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"io"
-	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/integration_test/internal/caddy"
@@ -17,7 +14,7 @@ import (
 func (b bench) firstSends(ctx context.Context, databaseURL string) error {
 	const sends = 1000
 	fmt.Printf("\n%-30s %12s %12s %12s %12s\n", "a first send, deduplicate", "bare p50", "with it", "added", "added p99")
-	for _, store := range []struct{ name, option string }{{"files", ""}, {"PostgreSQL", "{\na2a_failure {\nstore postgres " + databaseURL + "\n}\n}\n"}} {
+	for _, store := range []struct{ name, option string }{{"SQLite", ""}, {"PostgreSQL", "{\na2a_failure {\nstore postgres " + databaseURL + "\n}\n}\n"}} {
 		var proxies [2]*caddy.Process
 		var times [2][]float64
 		for i, caddyfile := range []string{b.site(classes), store.option + b.site(withOption("deduplicate"))} {
@@ -30,7 +27,7 @@ func (b bench) firstSends(ctx context.Context, databaseURL string) error {
 		}
 		for i := range 2 * sends {
 			start := time.Now()
-			if err := sendNew(ctx, proxies[i%2].URL+"/small"); err != nil {
+			if err := fetch(ctx, proxies[i%2].URL+"/"+firstSend, io.Discard); err != nil {
 				return err
 			}
 			times[i%2] = append(times[i%2], time.Since(start).Seconds()*1e3)
@@ -41,22 +38,4 @@ func (b bench) firstSends(ctx context.Context, databaseURL string) error {
 		fmt.Printf("%-30s %9.2f ms %9.2f ms %9.2f ms %9.2f ms\n", store.name, bare[p50], with[p50], with[p50]-bare[p50], with[p99]-bare[p99])
 	}
 	return nil
-}
-
-func sendNew(ctx context.Context, url string) error {
-	body := `{"jsonrpc":"2.0","id":1,"method":"SendMessage","params":{"message":` + strings.Replace(userTurn, `"messageId":"`, `"messageId":"`+rand.Text(), 1) + `}}`
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
-	if err != nil {
-		return err
-	}
-	response, err := httpClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = response.Body.Close() }()
-	_, err = io.Copy(io.Discard, response.Body)
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("%s: %s", url, response.Status)
-	}
-	return err
 }

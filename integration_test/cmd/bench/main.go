@@ -20,7 +20,7 @@ import (
 var (
 	rounds    = flag.Int("rounds", 7, "rounds for each load; the median is reported")
 	roundTime = flag.Duration("round", 2*time.Second, "the length of a round")
-	only      = flag.String("only", "", "run only the part cpu, policy, memory, outage or stores, or the load small, medium, failed, stream, paced, paced-status or poll")
+	only      = flag.String("only", "", "run only the part cpu, policy, memory, outage or stores, or the load small, medium, failed, stream, paced, paced-status, poll or first-send")
 	profile   = flag.String("profile", "", "write the module's CPU profile of the last round to this `file`")
 	option    = flag.String("option", "", "measure the CPU only of the directives whose name ends in this `text`")
 )
@@ -72,7 +72,7 @@ const (
 	classes    = "a2a_failure"
 	withRetry  = "a2a_failure {\nretry\n}"
 	withResume = "a2a_failure {\nresume\n}"
-	// withRecover uses Caddy's own file storage.
+	// withRecover uses the default store.
 	withRecover = "a2a_failure {\nretry {\nrecover\n}\n}"
 )
 

@@ -2,21 +2,23 @@ package main
 
 import (
 	"context"
+	cryptorand "crypto/rand"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/caddyserver/certmagic"
 	"github.com/jackc/pgx/v5"
+	"go.uber.org/zap"
 
 	server "github.com/a2a-failure/caddy-a2a-failure/integration_test/internal/postgres"
 	records "github.com/a2a-failure/caddy-a2a-failure/internal/task"
-	"github.com/a2a-failure/caddy-a2a-failure/internal/task/files"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task/postgres"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/task/sqlite"
 )
 
 const ledgerName = "bench"
@@ -35,7 +37,7 @@ func (b bench) stores(ctx context.Context) (err error) {
 	if err := database.Start(ctx); err != nil {
 		return err
 	}
-	return errors.Join(updates(ctx, database), b.firstSends(ctx, database.URL), lookups(ctx, database))
+	return errors.Join(updates(ctx, database), diskPerClaim(ctx), b.firstSends(ctx, database.URL), lookups(ctx, database))
 }
 
 func ledgerOn(store records.Store) *records.Ledger {
@@ -75,13 +77,15 @@ func updates(ctx context.Context, database *server.Server) error {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	store, err := postgres.Open(database.URL)
+	store, err := postgres.Open(database.URL, zap.L)
 	if err != nil {
 		return err
 	}
 	defer store.CloseIdle()
-	ledgers := [2]*records.Ledger{ledgerOn(files.New(&certmagic.FileStorage{Path: dir})), ledgerOn(store)}
-	fmt.Printf("\n%-30s %12s %12s %8s %8s\n", "updates a second", "files", "PostgreSQL", "ratio", "target")
+	local := sqlite.Open(sqlite.Options{Root: dir})
+	defer local.CloseIdle()
+	ledgers := [2]*records.Ledger{ledgerOn(local), ledgerOn(store)}
+	fmt.Printf("\n%-30s %12s %12s\n", "updates a second", "SQLite", "PostgreSQL")
 	for _, callers := range []int{1, 16, 64} {
 		var next atomic.Int64
 		results, err := rates(callers, func(side int) error {
@@ -94,10 +98,46 @@ func updates(ctx context.Context, database *server.Server) error {
 		if err != nil {
 			return err
 		}
-		fmt.Printf("%-30s %12.0f %12.0f %7.2fx %7.2fx\n", fmt.Sprint(callers, " at a time"), median(results, first), median(results, second),
-			median(results, func(r [2]float64) float64 { return r[1] / r[0] }), 3.0)
+		fmt.Printf("%-30s %12.0f %12.0f\n", fmt.Sprint(callers, " at a time"), median(results, first), median(results, second))
 	}
 	return nil
+}
+
+// diskPerClaim stores keyed claims as deduplicate does, first pending and then with their task, and measures the files while they are open.
+func diskPerClaim(ctx context.Context) error {
+	const claims, writers = 100_000, 50
+	dir, err := os.MkdirTemp("", "claims-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	store := sqlite.Open(sqlite.Options{Root: dir})
+	defer store.CloseIdle()
+	ledger := ledgerOn(store)
+	err = atOnce(writers, func(writer int) error {
+		for i := range claims / writers {
+			id := fmt.Sprint(writer, " ", i)
+			pending := records.Claim{Owner: cryptorand.Text(), Message: records.Digest(id), Credentials: records.Digest(id), State: records.Pending, Due: time.Now()}
+			settled := records.Claim{Owner: pending.Owner, Message: pending.Message, Credentials: pending.Credentials, State: records.NamedTask, TaskID: taskID, Upstream: "10.0.0.1:9999"}
+			for _, claim := range []records.Claim{pending, settled} {
+				if _, err := ledger.UpdateClaim(ctx, id, time.Minute, time.Hour, func(records.Claim) records.Claim { return claim }); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	files, listErr := os.ReadDir(filepath.Join(dir, records.Root))
+	var size int64
+	for _, file := range files {
+		info, err := file.Info()
+		if err != nil {
+			return err
+		}
+		size += info.Size()
+	}
+	fmt.Printf("\nSQLite takes %d bytes of disk for each of %d keyed claims; the target is under 1,000.\n", size/claims, claims)
+	return errors.Join(err, listErr)
 }
 
 func lookups(ctx context.Context, database *server.Server) error {
@@ -136,7 +176,7 @@ func filledStore(ctx context.Context, database *server.Server, size int) (*postg
 	if err := database.Exec(ctx, "CREATE DATABASE "+name); err != nil {
 		return nil, err
 	}
-	store, err := postgres.Open(database.URLOf(name))
+	store, err := postgres.Open(database.URLOf(name), zap.L)
 	if err != nil {
 		return nil, err
 	}

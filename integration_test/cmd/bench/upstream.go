@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net/http"
@@ -167,6 +168,9 @@ func (u *upstream) large(w http.ResponseWriter, r *http.Request) {
 var httpClient = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, DisableCompression: true}}
 
 // post makes a send or a poll, and leaves its body to be read and closed.
+// firstSend ends the path of a small send whose message is new each time.
+const firstSend = "first-send"
+
 func post(ctx context.Context, url string) (io.ReadCloser, error) { return postWith(ctx, url, "") }
 
 func postWith(ctx context.Context, url, attachment string) (io.ReadCloser, error) {
@@ -176,6 +180,10 @@ func postWith(ctx context.Context, url, attachment string) (io.ReadCloser, error
 	}
 	head := `{"jsonrpc":"2.0","id":1,"method":"` + method + `","params":{"message":` + userTurn
 	tail := `}}`
+	if strings.HasSuffix(url, firstSend) {
+		head = strings.Replace(head, `"messageId":"`, `"messageId":"`+rand.Text(), 1)
+		url = strings.TrimSuffix(url, firstSend) + "small"
+	}
 	if strings.HasSuffix(url, "/poll") {
 		head = `{"jsonrpc":"2.0","id":1,"method":"GetTask","params":{"id":"` + taskID + `"`
 	}
