@@ -151,7 +151,7 @@ func (u *upstream) large(w http.ResponseWriter, r *http.Request) {
 	case "event":
 		w.Header().Set("Content-Type", "text/event-stream")
 		head = "data: " + head
-		tail = tail + "\n\n"
+		tail += "\n\n"
 	}
 	megabytes, _ := strconv.Atoi(r.PathValue("megabytes"))
 	block := []byte(prose(50_000))
@@ -192,7 +192,7 @@ func postWith(ctx context.Context, url, attachment string) (io.ReadCloser, error
 		return nil, err
 	}
 	if attachment != "" {
-		head = head + `,"metadata":{"file":"`
+		head += `,"metadata":{"file":"`
 		tail = `"}` + tail
 		request.Body = io.NopCloser(io.MultiReader(strings.NewReader(head), strings.NewReader(attachment), strings.NewReader(tail)))
 		request.ContentLength = int64(len(head) + len(attachment) + len(tail))
