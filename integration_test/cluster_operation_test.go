@@ -71,6 +71,7 @@ func TestPostgresIsFoundAgainAfterAFailover(t *testing.T) {
 	t.Cleanup(func() { must(t, standby.Remove()) })
 	must(t, standby.Start(ctx))
 	must(t, primary.Restart(ctx, "synchronous_standby_names=*"))
+	must(t, primary.Exec(ctx, "CREATE TABLE waits_for_the_standby ()"))
 	// The standby comes first, as it does once the roles have been swapped.
 	s := startKeyedSite(t, strings.Replace(primary.URL, primary.Address(), standby.Address()+","+primary.Address(), 1))
 	before := s.sendNew()
