@@ -154,17 +154,25 @@ var (
 // after the last request has ended, which is too late to end a wait.
 func (h *Handler) watchLifecycle(ctx caddy.Context, global task.Store) error {
 	if ctx.Value(caddyhttp.ServerCtxKey) == nil {
-		return nil // A Go program is provisioning the handler by itself, and may have no apps.
-	}
-	app, err := ctx.App("events")
-	if err != nil {
-		return err
+		return nil // A Go program is provisioning the handler by itself, and may have no storage.
 	}
 	watcher := lifecycle{name: h.AgentName(), store: global, own: h.database}
 	if files, isFiles := ctx.Storage().(*certmagic.FileStorage); global == nil && isFiles {
 		watcher.root = files.Path // Any other storage has no records of ours.
 	}
-	return app.(*caddyevents.App).Subscribe(&caddyevents.Subscription{Events: []string{"started", "stopping"}, Handlers: []caddyevents.Handler{watcher}})
+	return subscribe(ctx, watcher, "started", "stopping")
+}
+
+// subscribe has a handler told of the events of the configuration being provisioned under ctx.
+func subscribe(ctx caddy.Context, handler caddyevents.Handler, events ...string) error {
+	if ctx.Value(caddyhttp.ServerCtxKey) == nil {
+		return nil // A Go program is provisioning a module by itself, and may have no apps.
+	}
+	app, err := ctx.App("events")
+	if err != nil {
+		return err
+	}
+	return app.(*caddyevents.App).Subscribe(&caddyevents.Subscription{Events: events, Handlers: []caddyevents.Handler{handler}})
 }
 
 // lifecycle implements [caddyevents.Handler].

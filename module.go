@@ -9,6 +9,7 @@
 package a2afailure
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 
@@ -77,6 +78,9 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	deps.GlobalStore = global
 	deps.Homes = h.leases.homes(h.AgentName())
 	deps.IsBalanced = h.leases.isBalanced(ctx)
+	if h.Drain != 0 && !deps.IsBalanced.Load() && !willBeBalanced(ctx) {
+		return errors.New("drain needs `lb_policy a2a` in the reverse_proxy that follows, since only that policy can choose an upstream which has left")
+	}
 	if err := h.watchLifecycle(ctx, global); err != nil {
 		return err
 	}
@@ -120,6 +124,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 //		log_unclassified
 //		resume        [<patience>]
 //		stall         <duration>
+//		drain         <duration>
 //		hidden_failures
 //		deduplicate   [<window>]
 //		redact        [all]

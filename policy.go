@@ -24,7 +24,8 @@ type SelectionPolicy struct {
 	// The policy for new work, and for requests that are not A2A. Default: `random`.
 	FallbackRaw json.RawMessage `json:"fallback,omitempty" caddy:"namespace=http.reverse_proxy.selection_policies inline_key=policy"`
 
-	fallback        reverseproxy.Selector
+	// attachment is nil until the policy has been provisioned.
+	attachment      *attachment
 	warnOfNoHandler func()
 	leases          *leases
 }
@@ -36,7 +37,7 @@ func (SelectionPolicy) CaddyModule() caddy.ModuleInfo {
 
 // Provision implements [caddy.Provisioner].
 func (p *SelectionPolicy) Provision(ctx caddy.Context) error {
-	p.fallback = (reverseproxy.RandomSelection{})
+	var fallback reverseproxy.Selector = reverseproxy.RandomSelection{}
 	if p.FallbackRaw != nil {
 		module, err := ctx.LoadModule(p, "FallbackRaw")
 		if err != nil {
@@ -45,7 +46,7 @@ func (p *SelectionPolicy) Provision(ctx caddy.Context) error {
 		if _, isSelf := module.(*SelectionPolicy); isSelf {
 			return errOwnFallback
 		}
-		p.fallback = module.(reverseproxy.Selector)
+		fallback = module.(reverseproxy.Selector)
 	}
 	logger := ctx.Logger()
 	p.warnOfNoHandler = sync.OnceFunc(func() {
@@ -53,23 +54,26 @@ func (p *SelectionPolicy) Provision(ctx caddy.Context) error {
 	})
 	p.leases = new(leases)
 	p.leases.isBalanced(ctx).Store(true)
-	return nil
+	p.attachment = newAttachment(ctx, p, fallback)
+	return subscribe(ctx, p.attachment, "started")
 }
 
 var errOwnFallback = errors.New("lb_policy a2a cannot be its own fallback")
 
 // Cleanup implements [caddy.CleanerUpper].
-func (p *SelectionPolicy) Cleanup() error { return p.leases.release() }
+func (p *SelectionPolicy) Cleanup() error {
+	if p.attachment != nil {
+		p.attachment.balancer().Retire()
+	}
+	return p.leases.release()
+}
 
 // Select implements [reverseproxy.Selector].
 func (p *SelectionPolicy) Select(pool reverseproxy.UpstreamPool, r *http.Request, w http.ResponseWriter) *reverseproxy.Upstream {
-	if route := affinity.From(r.Context()); route != nil {
-		return route.Select(pool, r, w, p.fallback)
-	}
-	if !observe.HasSeen(r.Context()) {
+	if affinity.From(r.Context()) == nil && !observe.HasSeen(r.Context()) {
 		p.warnOfNoHandler()
 	}
-	return p.fallback.Select(pool, r, w)
+	return p.attachment.balancer().Select(pool, r, w)
 }
 
 // UnmarshalCaddyfile implements [caddyfile.Unmarshaler]. Syntax:

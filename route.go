@@ -13,39 +13,45 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 )
 
-// routeOf returns a function that identifies a handler by its server's addresses and the matchers that lead
-// to it. Unlike its position, they stay the same when a reload adds a route. The routes are complete only after provisioning.
+// routeOf returns a function that gives a directive's identity, as [locate] does.
 func routeOf(ctx context.Context, h *Handler) func() string {
-	server, _ := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 	return sync.OnceValue(func() string {
-		if server == nil {
-			return ""
-		}
-		matchers, _ := matchersOf(h, server.Routes)
-		for name, route := range server.NamedRoutes {
-			if inner, found := matchersOf(h, caddyhttp.RouteList{*route}); found {
-				matchers = name + inner
-			}
-		}
-		return task.Digest(strings.Join(server.Listen, " ") + matchers)
+		_, route := locate(ctx, func(handler caddyhttp.MiddlewareHandler) bool { return handler == h })
+		return route
 	})
 }
 
-func matchersOf(h *Handler, routes caddyhttp.RouteList) (matchers string, found bool) {
+// locate finds a handler in the server that was provisioned under ctx. It identifies the handler by the server's addresses and the
+// matchers that lead to the handler. Unlike a position, those stay the same when a reload adds a route. The routes are complete only after provisioning.
+func locate(ctx context.Context, isWanted func(caddyhttp.MiddlewareHandler) bool) (found caddyhttp.MiddlewareHandler, identity string) {
+	server, isServer := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+	if !isServer {
+		return nil, ""
+	}
+	found, matchers := findIn(server.Routes, isWanted)
+	for name, route := range server.NamedRoutes {
+		if named, inner := findIn(caddyhttp.RouteList{*route}, isWanted); named != nil {
+			found = named
+			matchers = name + inner
+		}
+	}
+	return found, task.Digest(strings.Join(server.Listen, " ") + matchers)
+}
+
+func findIn(routes caddyhttp.RouteList, isWanted func(caddyhttp.MiddlewareHandler) bool) (found caddyhttp.MiddlewareHandler, matchers string) {
 	for _, route := range routes {
 		for _, handler := range route.Handlers {
 			if subroute, ok := handler.(*caddyhttp.Subroute); ok {
-				matchers, found = matchersOf(h, subroute.Routes)
-			} else if other, ok := handler.(*Handler); ok {
-				matchers = ""
-				found = other == h
+				found, matchers = findIn(subroute.Routes, isWanted)
+			} else if isWanted(handler) {
+				found = handler
 			}
-			if found {
-				return describeMatchers(route.MatcherSets) + matchers, true
+			if found != nil {
+				return found, describeMatchers(route.MatcherSets) + matchers
 			}
 		}
 	}
-	return "", false
+	return nil, ""
 }
 
 // describeMatchers sorts each set, which Caddy fills from a map.

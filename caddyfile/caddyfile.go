@@ -42,6 +42,7 @@ func directiveOptions(c *config.Config) []option {
 			return setDurations(&c.Resume.Patience)(args)
 		}},
 		{syntax: "stall <duration>", set: setDurations(&c.Stall)},
+		{syntax: "drain <duration>", set: setDurations(&c.Drain)},
 		{syntax: "hidden_failures", set: setFlag(&c.HiddenFailures)},
 		{syntax: "deduplicate [<window>]", set: func(args []string) error {
 			c.Deduplicate = new(config.Deduplicate)

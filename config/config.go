@@ -102,6 +102,11 @@ type Config struct {
 	// has it canceled, and it is shown as failed. It needs a store, and implies `resume`. Default: no limit.
 	Stall caddy.Duration `json:"stall,omitempty"`
 
+	// How long an upstream that has left `reverse_proxy` still gets the calls about its own tasks and
+	// conversations. It gets no new work, and is dropped as soon as it refuses connections.
+	// It needs the load balancing policy `a2a`. Default: such an upstream gets no calls.
+	Drain caddy.Duration `json:"drain,omitempty"`
+
 	// If true, a completed task is shown as failed if its answer is empty, is nothing
 	// but a machine's error, or was stopped by a content filter.
 	HiddenFailures bool `json:"hidden_failures,omitempty"`
@@ -153,6 +158,10 @@ func (c *Config) check(firstRule int) error {
 		return errors.New("resume's patience must be a positive duration, such as 1m")
 	case c.Stall < 0:
 		return errors.New("stall must be a positive duration, such as 10m")
+	case c.Drain < 0:
+		return errors.New("drain must be a positive duration, such as 5m")
+	case c.Webhook && c.Drain != 0:
+		return errors.New("webhook stands in front of a receiver, so it has no tasks to drain")
 	case c.Webhook && c.Stall != 0:
 		return errors.New("webhook stands in front of a receiver, so it cannot cancel a task that has stalled")
 	case c.Webhook && c.JudgesCompletedTasks():

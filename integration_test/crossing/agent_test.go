@@ -2,6 +2,7 @@ package crossing
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -66,8 +67,10 @@ type agent struct {
 	// fault meets the calls of faultyOperation. An agent that is down takes no call at all.
 	fault           fault
 	faultyOperation operation
-	tasks           []*agentTask
-	calls           []*agentCall
+	// stopped has the upstreams that refuse connections.
+	stopped []string
+	tasks   []*agentTask
+	calls   []*agentCall
 }
 
 func (a *agent) setFault(f fault, o operation) {
@@ -75,6 +78,12 @@ func (a *agent) setFault(f fault, o operation) {
 	defer a.mu.Unlock()
 	a.fault = f
 	a.faultyOperation = o
+}
+
+func (a *agent) setStopped(upstreams ...string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.stopped = upstreams
 }
 
 func (a *agent) runs() int {
@@ -112,7 +121,7 @@ func (a *agent) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	trace.GetConn(r.URL.Host)
 	a.mu.Lock()
-	isRefused := a.fault == isDown
+	isRefused := a.fault == isDown || slices.Contains(a.stopped, r.URL.Host)
 	a.mu.Unlock()
 	if isRefused {
 		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}
@@ -239,6 +248,7 @@ func (a *agent) taskOf(call *agentCall) *agentTask {
 		binding: a.binding, id: runID(number), contextID: fmt.Sprintf("the-context-of-run-%d", number), upstream: call.upstream, began: time.Now(),
 		steps: append(script{{state: working}}, a.scripts[min(number, len(a.scripts))-1]...), changed: make(chan struct{}), forgetsStatuses: a.forgetsStatuses,
 	}
+	task.contextID = cmp.Or(call.params.Get("message.contextId").Str, task.contextID)
 	a.tasks = append(a.tasks, task)
 	return task
 }

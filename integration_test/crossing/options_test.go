@@ -16,6 +16,7 @@ const (
 	deduplicate    option = "deduplicate"
 	redact         option = "redact"
 	deadline       option = "deadline 60s"
+	drain          option = "drain 30s"
 	dryRun         option = "dry_run"
 	identifies     option = "caller {http.request.header.X-User}"
 
@@ -26,13 +27,17 @@ const (
 
 	balanced option = "lb_policy a2a"
 
+	// These are not crossed, since they matter only to a second Caddy.
+	globalStore option = "store"
+	sealed      option = "secret a-secret-of-32-characters-or-more"
+
 	// apologyRule is not crossed, since it only adds a case to hidden_failures.
 	apologyRule option = "rule transient {\nstate completed\ntext Sorry\n}"
 )
 
 // A new option joins the crossing by being added to one of these lists.
 var (
-	directiveOptions = options{resume, stall, hiddenFailures, deduplicate, redact, deadline, dryRun, identifies}
+	directiveOptions = options{resume, stall, hiddenFailures, deduplicate, redact, deadline, drain, dryRun, identifies}
 	retryOptions     = options{recovers, idempotent, unexplained}
 	allOptions       = slices.Concat(directiveOptions, options{retry}, retryOptions, options{balanced})
 )
@@ -77,6 +82,9 @@ func (o options) directive() string {
 	text := fmt.Sprintf("a2a_failure {\nmax_buffer %d\n%s", maxBuffer, lines(append(options{apologyRule}, directiveOptions...)))
 	if o.retries() {
 		text += fmt.Sprintf("retry %d {\nbackoff 1s\n%s}\n", attempts, lines(retryOptions))
+	}
+	if o.has(sealed) {
+		text = strings.Replace(text, "recover\n", "recover {\n"+string(sealed)+"\n}\n", 1)
 	}
 	return text + "}\n"
 }

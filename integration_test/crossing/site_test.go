@@ -1,6 +1,7 @@
 package crossing
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -30,6 +31,9 @@ import (
 
 // All cases share these two handlers. The second has two upstreams, and lb_policy a2a.
 var plainProxy, balancedProxy *reverseproxy.Handler
+
+// modelProxy is copied for a site that has upstreams of its own. Its context never ends, so that the fake clock runs while it waits between tries.
+var modelProxy reverseproxy.Handler
 
 const proxiesConfig = `{
 	"storage": {"module": "file_system", "root": %q},
@@ -71,7 +75,10 @@ func provisionProxies(storage string) error {
 	balancedProxy = handlers[1].(*reverseproxy.Handler)
 	plainProxy.Transport = toAgent{}
 	balancedProxy.Transport = toAgent{}
-	return nil
+	ctx.Context = context.Background()
+	err = modelProxy.Provision(ctx)
+	modelProxy.Transport = toAgent{}
+	return err
 }
 
 type agentKey struct{}
@@ -92,34 +99,60 @@ type site struct {
 	// relay is nil in a site that has only reverse_proxy.
 	relay *directive.Directive
 	proxy *reverseproxy.Handler
+	// balancer is nil until the site has been given upstreams of its own.
+	balancer *affinity.Balancer
 }
 
 func newPlainSite(t *testing.T, a *agent) *site { return &site{t: t, agent: a, proxy: plainProxy} }
 
-func newSite(t *testing.T, o options, a *agent) *site {
+func newSite(t *testing.T, o options, a *agent) *site { return newSiteOn(t, o, a, new(tasktest.Store)) }
+
+// newSiteOn returns a site whose store others may share.
+func newSiteOn(t *testing.T, o options, a *agent, storage *tasktest.Store) *site {
 	config, err := syntax.Parse(caddyfile.NewTestDispenser(o.directive()))
 	if err != nil {
 		t.Fatal(err)
 	}
 	s := newPlainSite(t, a)
-	s.storage = new(tasktest.Store)
+	s.storage = storage
 	core, logs := observer.New(zap.InfoLevel)
 	s.logs = logs
 	isBalanced := new(atomic.Bool)
-	if o.has(balanced) {
+	if o.hasAny(balanced, drain) {
 		isBalanced.Store(true)
 		s.proxy = balancedProxy
 	}
-	s.relay, err = directive.New(&config, directive.Dependencies{
+	deps := directive.Dependencies{
 		Observer: observe.New("crossing", zap.New(core)), Shared: new(directive.SharedState), Store: s.storage,
 		Group: new(recovery.Group), Route: func() string { return "route" }, IsBalanced: isBalanced, Homes: new(affinity.Homes),
 		Jitter: func(string) float64 { return 0.5 },
-	})
+	}
+	if o.has(globalStore) {
+		deps.GlobalStore = storage
+	}
+	s.relay, err = directive.New(&config, deps)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(s.relay.Close)
 	return s
+}
+
+// reload gives the site's reverse_proxy other upstreams, as a reload does. The first that is up gets all new work.
+func (s *site) reload(upstreams ...string) {
+	proxy := modelProxy
+	for _, dial := range upstreams {
+		proxy.Upstreams = append(proxy.Upstreams, &reverseproxy.Upstream{Dial: dial, Host: new(reverseproxy.Host)})
+	}
+	proxy.LoadBalancing = &reverseproxy.LoadBalancing{SelectionPolicy: reverseproxy.FirstSelection{}}
+	if s.proxy == balancedProxy || s.balancer != nil {
+		old := cmp.Or(s.balancer, &affinity.Balancer{Roster: &affinity.Roster{Seen: new(affinity.Addresses)}})
+		s.balancer = &affinity.Balancer{Fallback: reverseproxy.FirstSelection{}, Roster: old.Roster, Generation: old.Generation + 1}
+		s.balancer.Note(proxy.Upstreams)
+		old.Retire()
+		proxy.LoadBalancing.SelectionPolicy = s.balancer
+	}
+	s.proxy = &proxy
 }
 
 // serve does what Caddy's server does around its handlers. It reports whether they broke the connection.

@@ -1,8 +1,10 @@
 package affinity
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
+	"time"
 	"unique"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
@@ -11,7 +13,28 @@ import (
 )
 
 // Homes is what a process has learned of where tasks and contexts are. The zero value is ready, and it is safe for concurrent use.
-type Homes struct{ tasks, contexts table }
+type Homes struct {
+	tasks, contexts table
+	// missedSince has since when each upstream has been missed, where no lb_policy a2a can say whether it has left.
+	missedSince recent.Table[time.Time]
+}
+
+// Reached says that a call has gone to an upstream.
+func (h *Homes) Reached(upstream string) {
+	if since, _ := h.missedSince.Get(upstream); !since.IsZero() {
+		h.missedSince.Put(upstream, time.Time{})
+	}
+}
+
+// Missed says that a get which was meant for an upstream has gone to another. It reports whether no call has reached the upstream for [LateLimit].
+func (h *Homes) Missed(upstream string) (hasGone bool) {
+	since, _ := h.missedSince.Get(upstream)
+	if since.IsZero() {
+		h.missedSince.Put(upstream, time.Now())
+		return false
+	}
+	return time.Since(since) >= LateLimit
+}
 
 // table keeps one copy of each upstream's address.
 type table struct {
@@ -68,12 +91,40 @@ func (f Finder) Context(ctx context.Context, id string) (found Placement) {
 	return found
 }
 
-// Remember records a context's upstream in this process alone.
-func (f Finder) Remember(contextID, upstream string) { f.Homes.contexts.put(contextID, upstream) }
-
-// Record does so in the store. before is what [Finder.Context] gave for the same id, if it was asked.
-func (f Finder) Record(ctx context.Context, contextID, upstream string, before Placement) {
-	if f.Ledger != nil && a2a.Storable(contextID) != "" && !before.isUnsure && (!before.isStored || before.Upstream != upstream) {
-		_ = f.Ledger.SetHome(ctx, contextID, upstream) // The fault has been reported, and the next turn through this process tries again.
+// Remember gives a context that has no home in this process one. The store is not told.
+func (f Finder) Remember(contextID, upstream string) {
+	if f.Recall(contextID) == "" {
+		f.Homes.contexts.put(contextID, upstream)
 	}
+}
+
+// Turn is a send that an upstream has answered in a context.
+type Turn struct {
+	ContextID, Upstream string
+	// Found is what [Finder.Context] gave for the same id, if it was asked.
+	Found Placement
+	// RoutedBy is the context's home by which the send was routed, if any. No other home is replaced, unless IsFirst.
+	RoutedBy string
+	// IsFirst says that the agent has made the context for this send, so that any home is that of an earlier context with its id.
+	IsFirst bool
+}
+
+// Settle makes a turn's upstream the home of its context, in this process and in the store.
+func (f Finder) Settle(ctx context.Context, turn Turn) {
+	homeAfter := func(before string) string {
+		if before == "" || before == turn.RoutedBy || turn.IsFirst {
+			return turn.Upstream
+		}
+		return before
+	}
+	home := homeAfter(cmp.Or(turn.Found.Upstream, f.Recall(turn.ContextID)))
+	isUpToDate := turn.Found.isStored && turn.Found.Upstream == home
+	if f.Ledger != nil && a2a.Storable(turn.ContextID) != "" && !turn.Found.isUnsure && !isUpToDate {
+		// After a fault, which has been reported, the next turn through this process tries again.
+		stored, err := f.Ledger.UpdateHome(ctx, turn.ContextID, func(before string) string { return homeAfter(cmp.Or(before, home)) })
+		if err == nil {
+			home = stored
+		}
+	}
+	f.Homes.contexts.put(turn.ContextID, home)
 }

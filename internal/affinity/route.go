@@ -1,7 +1,8 @@
 // Package affinity sends each call to the upstream that has its task or its context. The handler
 // reads the call and makes a [Route] for it, and the load balancing policy follows that.
 //
-// It promises that a call whose home is known goes there or nowhere. Start with [Route.Select].
+// It promises that a call whose home is known goes there or nowhere, until that home is known to have gone.
+// Start with [Balancer.Select]. A [Roster] tells an upstream that has left from one that this process has yet to learn of.
 package affinity
 
 import (
@@ -9,7 +10,10 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
@@ -17,8 +21,10 @@ import (
 
 // Route is what is known of where one call belongs, and which upstreams it has been to.
 // Upstreams are named as in {http.reverse_proxy.upstream.hostport}.
+//
+// A call may make several attempts, and under lb_try_duration an attempt may try several upstreams.
 type Route struct {
-	// Home has the call's task, or if it names none, its context. It is ignored if it has left the pool.
+	// Home has the call's task, or if it names none, its context. It is ignored once it has gone.
 	Home string
 	// NamesTask says that without a home, each upstream is asked in turn, Guess first.
 	NamesTask bool
@@ -27,19 +33,39 @@ type Route struct {
 	Avoid string
 	// IsUnreachable says that the task has been looked for, and can be only on an upstream that did not answer.
 	IsUnreachable bool
+	// Drain is how long an upstream that has left still gets the calls about its tasks and contexts.
+	Drain time.Duration
+	// NeverWaits takes a home that the pool lacks for gone, even if this process may only be late to learn of that home.
+	NeverWaits bool
 
-	// IsUsed says that the policy has followed the route, and IsHome that it found Home in its pool.
+	// IsUsed says that the policy has followed the route, and IsHome that it has found Home.
 	IsUsed, IsHome bool
-	// pool is the latest, since a dynamic one may change during a call.
-	pool reverseproxy.UpstreamPool
-	// asked and denied are dial addresses, which a pool may repeat. Those in denied do not have the task.
-	asked, denied []string
+	// isInDoubt says that the call may belong to an upstream which this process cannot reach yet.
+	isInDoubt bool
+	balancer  *Balancer
+	// pool is the latest, since a dynamic one may change during a call. draining has the upstreams that have left and are still used.
+	pool, draining reverseproxy.UpstreamPool
+	// chosen is the upstream of the try in progress. isConnected is nil unless that upstream may be draining.
+	chosen      *reverseproxy.Upstream
+	isConnected *atomic.Bool
+	// These are dial addresses, which a pool may repeat. tried has those of this attempt, asked those
+	// that an earlier attempt has finished with, and denied those that do not have the task.
+	tried, asked, denied []string
 }
 
 type routeKey struct{}
 
 // With returns a context whose requests follow a route.
 func With(ctx context.Context, route *Route) context.Context {
+	if route.Drain > 0 && (route.NamesTask || route.Home != "") {
+		// reverse_proxy does not tell its policy why a try has failed.
+		isConnected := new(atomic.Bool)
+		route.isConnected = isConnected
+		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+			GetConn: func(string) { isConnected.Store(false) },
+			GotConn: func(httptrace.GotConnInfo) { isConnected.Store(true) },
+		})
+	}
 	return context.WithValue(ctx, routeKey{}, route)
 }
 
@@ -49,29 +75,78 @@ func From(ctx context.Context) *Route {
 	return route
 }
 
-// Select returns nil if the only upstreams that could serve the call are unavailable.
-func (r *Route) Select(pool reverseproxy.UpstreamPool, request *http.Request, w http.ResponseWriter, fallback reverseproxy.Selector) (chosen *reverseproxy.Upstream) {
+// choose returns nil if the only upstreams that could serve the call are unavailable.
+func (r *Route) choose(b *Balancer, pool reverseproxy.UpstreamPool, request *http.Request, w http.ResponseWriter) *reverseproxy.Upstream {
+	r.noteFailedTry()
 	r.IsUsed = true
+	r.balancer = b
 	r.pool = pool
-	home := find(pool, r.Home, request)
-	if home == nil && !r.NamesTask {
-		home = findOnHost(pool, r.Home, request)
-	}
+	r.draining = b.Roster.draining(r.Drain)
+	home := r.findHome(request)
 	r.IsHome = home != nil
 	switch {
-	case r.IsUnreachable, r.IsHome && !home.Available():
-		return nil
+	case r.IsUnreachable, r.IsHome && !r.isAvailable(home):
 	case r.IsHome:
-		return home
+		r.chosen = home
 	case r.NamesTask:
-		chosen = r.search(request, w, fallback)
-	default:
-		chosen = r.place(request, w, fallback)
+		r.chosen = r.search(request, w)
+	case !r.isInDoubt:
+		r.chosen = r.place(request, w, b.Fallback)
 	}
-	if chosen != nil {
-		r.asked = append(r.asked, chosen.Dial)
+	return r.chosen
+}
+
+// findHome returns nil if the call has no home that can be reached, and then sets isInDoubt.
+func (r *Route) findHome(request *http.Request) *reverseproxy.Upstream {
+	r.isInDoubt = false
+	address := cmp.Or(r.Home, r.Guess)
+	if address == "" {
+		return nil
 	}
-	return chosen
+	found := find(r.known(), address, request)
+	if found == nil {
+		standing := r.balancer.Roster.standingOf(address)
+		mayBeBack := time.Since(standing.left) < LateLimit && r.balancer.isFailedLookup(r.pool)
+		r.isInDoubt = !r.NeverWaits && (standing.mayBeLate || mayBeBack)
+		found = standing.joined
+		if found == nil && standing.left.IsZero() && !r.isInDoubt && !r.NamesTask {
+			found = findOnHost(r.known(), address, request)
+		}
+	}
+	if r.Home == "" {
+		return nil // A guess only says where to ask first.
+	}
+	return found
+}
+
+// known returns the upstreams that may have a task. Those that are draining come first, so that a search learns early which of them have gone.
+func (r *Route) known() reverseproxy.UpstreamPool {
+	if len(r.draining) == 0 {
+		return r.pool
+	}
+	return slices.Concat(r.draining, r.pool)
+}
+
+// isAvailable ignores the health of an upstream that is draining, since that is no longer checked.
+func (r *Route) isAvailable(u *reverseproxy.Upstream) bool {
+	return u.Available() || slices.Contains(r.draining, u) && !u.Full()
+}
+
+// noteFailedTry is for a try that has had no answer. It reports whether that has ended an upstream's draining.
+func (r *Route) noteFailedTry() (hasGone bool) {
+	failed := r.chosen
+	r.chosen = nil
+	if failed == nil {
+		return false
+	}
+	r.tried = append(r.tried, failed.Dial)
+	i := slices.Index(r.draining, failed)
+	if i < 0 || r.isConnected == nil || r.isConnected.Load() {
+		return false
+	}
+	r.balancer.Roster.noteRefusal(failed)
+	r.draining = slices.Delete(r.draining, i, i+1)
+	return true
 }
 
 // place chooses an upstream for new work.
@@ -97,21 +172,29 @@ func (r *Route) place(request *http.Request, w http.ResponseWriter, fallback rev
 	return fallback.Select(others, request, w)
 }
 
-// search chooses the next upstream to ask for a task.
-func (r *Route) search(request *http.Request, w http.ResponseWriter, fallback reverseproxy.Selector) *reverseproxy.Upstream {
-	candidates := slices.DeleteFunc(slices.Clone(r.pool), func(u *reverseproxy.Upstream) bool { return !r.mayAsk(u) })
+// search chooses the next upstream to ask for a task. Once an attempt has tried them all in vain, it starts again with the first.
+func (r *Route) search(request *http.Request, w http.ResponseWriter) *reverseproxy.Upstream {
+	candidates := slices.DeleteFunc(slices.Clone(r.known()), func(u *reverseproxy.Upstream) bool { return !r.mayAsk(u) })
 	if len(candidates) == 0 {
 		return nil
 	}
+	if len(r.tried) > 0 {
+		byLatestTry := func(a, b *reverseproxy.Upstream) int {
+			return slices.Index(r.tried, a.Dial) - slices.Index(r.tried, b.Dial)
+		}
+		next := slices.MinFunc(candidates, byLatestTry)
+		r.tried = slices.DeleteFunc(r.tried, func(dial string) bool { return dial == next.Dial })
+		return next
+	}
 	next := cmp.Or(findOnHost(candidates, r.Home, request), find(candidates, r.Guess, request))
-	if next == nil && len(r.asked) == 0 {
-		next = fallback.Select(r.pool, request, w) // A cookie or a hash may know.
+	if next == nil && len(r.asked) == 0 && len(r.draining) == 0 {
+		next = r.balancer.Fallback.Select(r.pool, request, w) // A cookie or a hash may know.
 	}
 	return cmp.Or(next, candidates[0])
 }
 
 func (r *Route) mayAsk(u *reverseproxy.Upstream) bool {
-	return u.Available() && !slices.Contains(r.asked, u.Dial)
+	return r.isAvailable(u) && !slices.Contains(r.asked, u.Dial)
 }
 
 // Verdict is what an upstream's "not found" is worth.
@@ -126,24 +209,32 @@ const (
 	Unsure
 )
 
-// Denied records that the latest upstream does not have the task.
+// Denied ends an attempt whose upstream does not have the task. Any upstream that the attempt could not reach may be tried again.
 func (r *Route) Denied() Verdict {
-	if r.IsHome || len(r.asked) == 0 {
+	denier := r.chosen
+	r.chosen = nil
+	r.tried = nil
+	if r.IsHome || denier == nil {
 		return NotFound
 	}
-	r.denied = append(r.denied, r.asked[len(r.asked)-1])
+	r.asked = append(r.asked, denier.Dial)
+	r.denied = append(r.denied, denier.Dial)
 	switch {
-	case r.CanAskAnother():
+	case r.NamesTask && slices.ContainsFunc(r.known(), r.mayAsk):
 		return AskNext
-	case slices.ContainsFunc(r.pool, func(u *reverseproxy.Upstream) bool { return !slices.Contains(r.denied, u.Dial) }):
+	case r.isInDoubt, slices.ContainsFunc(r.known(), func(u *reverseproxy.Upstream) bool { return !slices.Contains(r.denied, u.Dial) }):
 		return Unsure
 	}
 	return NotFound
 }
 
-// CanAskAnother reports whether the call could go on from an upstream that has not answered.
-func (r *Route) CanAskAnother() bool {
-	return r.NamesTask && !r.IsHome && len(r.asked) > 0 && slices.ContainsFunc(r.pool, r.mayAsk)
+// Unanswered ends an attempt that has said nothing of the task. It reports whether the call could go on to another upstream.
+func (r *Route) Unanswered() (canAskAnother bool) {
+	hasGone := r.noteFailedTry()
+	hasTried := len(r.tried) > 0
+	r.asked = append(r.asked, r.tried...)
+	r.tried = nil
+	return (r.NamesTask && !r.IsHome && hasTried || hasGone) && slices.ContainsFunc(r.known(), r.mayAsk)
 }
 
 func find(pool reverseproxy.UpstreamPool, address string, request *http.Request) *reverseproxy.Upstream {
@@ -183,6 +274,10 @@ func addressOf(u *reverseproxy.Upstream, request *http.Request) string {
 	if replacer, ok := request.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer); ok {
 		dial = replacer.ReplaceAll(dial, "")
 	}
+	return hostPort(dial)
+}
+
+func hostPort(dial string) string {
 	address, err := caddy.ParseNetworkAddress(dial)
 	if err != nil {
 		return dial

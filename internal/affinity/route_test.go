@@ -2,9 +2,11 @@ package affinity
 
 import (
 	"context"
+	"fmt"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
@@ -20,8 +22,11 @@ func poolOf(dials string) (pool reverseproxy.UpstreamPool) {
 func choose(route *Route, dials string, fallback reverseproxy.Selector) string {
 	replacer := caddy.NewReplacer()
 	replacer.Set("replica", "b")
-	request := httptest.NewRequestWithContext(context.WithValue(context.Background(), caddy.ReplacerCtxKey, replacer), "GET", "/", nil)
-	if chosen := route.Select(poolOf(dials), request, httptest.NewRecorder(), fallback); chosen != nil {
+	ctx := With(context.WithValue(context.Background(), caddy.ReplacerCtxKey, replacer), route)
+	balancer := &Balancer{Fallback: fallback, Roster: &Roster{Seen: new(Addresses)}, Generation: 1}
+	balancer.Note(poolOf("c:1"))
+	balancer.Roster.Seen.Put("b:1", struct{}{}) // Another reverse_proxy has it.
+	if chosen := balancer.Select(poolOf(dials), httptest.NewRequestWithContext(ctx, "GET", "/", nil), httptest.NewRecorder()); chosen != nil {
 		return chosen.Dial
 	}
 	return "none"
@@ -36,6 +41,10 @@ func TestSelect(t *testing.T) {
 		{"new work", Route{}, "a:1 b:1", "a:1"},
 		{"a home", Route{Home: "b:1"}, "a:1 b:1", "b:1"},
 		{"a home that has left", Route{Home: "c:1"}, "a:1 b:1", "a:1"},
+		{"a home that was never seen", Route{Home: "a:9"}, "a:1 b:1", "none"},
+		{"a home that is draining", Route{Home: "c:1", Drain: time.Hour}, "a:1 b:1", "c:1"},
+		{"new work beside one that is draining", Route{Drain: time.Hour}, "a:1 b:1", "a:1"},
+		{"a home that has left, and no other", Route{Home: "c:1", Drain: time.Hour}, "", "c:1"},
 		{"a home behind a placeholder", Route{Home: "b:1"}, "a:1 {replica}:1", "{replica}:1"},
 		{"a home on a socket", Route{Home: "/run/b"}, "unix//run/a unix//run/b", "unix//run/b"},
 		{"a home's other port", Route{Home: "b:1"}, "a:2 b:2", "b:2"},
@@ -91,7 +100,33 @@ func TestASearchAsksEachUpstreamOnce(t *testing.T) {
 func TestAnUpstreamThatDidNotAnswerMayHaveTheTask(t *testing.T) {
 	route := &Route{NamesTask: true}
 	choose(route, "a:1 b:1", reverseproxy.FirstSelection{})
+	route.Unanswered()
 	if got := choose(route, "a:1 b:1", reverseproxy.FirstSelection{}); got != "b:1" || route.Denied() != Unsure {
 		t.Errorf("the denial of %s was taken for all", got)
 	}
+}
+
+func TestOnlyTheLatestConfigurationSaysWhoHasLeft(t *testing.T) {
+	roster := &Roster{Seen: new(Addresses)}
+	old, failed, latest := &Balancer{Roster: roster, Generation: 1}, &Balancer{Roster: roster, Generation: 2}, &Balancer{Roster: roster, Generation: 3}
+	expect := func(after, draining string) {
+		t.Helper()
+		if got := fmt.Sprint(roster.draining(time.Hour)); got != draining {
+			t.Errorf("after %s, %s are draining, want %s", after, got, draining)
+		}
+	}
+	old.Note(poolOf("a:1 b:1"))
+	failed.Note(poolOf("a:1"))
+	failed.Retire()
+	old.Note(poolOf("a:1 b:1"))
+	expect("a reload that failed", "[]")
+	latest.Note(poolOf("b:1 c:1"))
+	old.Note(poolOf("a:1 b:1"))
+	expect("a call of the old configuration", "[a:1]")
+	if roster.standingOf("c:1").joined == nil {
+		t.Error("a call of the old configuration cannot find the new upstream")
+	}
+	latest.VariesByRequest = true
+	latest.Note(poolOf("d:1"))
+	expect("another request's pool", "[a:1]")
 }

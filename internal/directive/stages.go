@@ -30,7 +30,15 @@ func (d *Directive) assemble(c *config.Config) stage.Agent {
 }
 
 func (d *Directive) withRoute(c *config.Config, next stage.Agent) stage.Agent {
-	return &route.Stage{Next: next, Finder: d.finder, AsksOnce: c.DryRun}
+	routing := &route.Stage{Next: next, Finder: d.finder, AsksOnce: c.DryRun, OnMove: d.observer.ConversationMoved}
+	if c.DryRun {
+		return routing
+	}
+	routing.Drain = time.Duration(c.Drain)
+	if c.Recovers() {
+		return &route.Lookout{Next: routing, Homes: d.finder.Homes}
+	}
+	return routing
 }
 
 func (d *Directive) withStall(c *config.Config, next stage.Agent) stage.Agent {

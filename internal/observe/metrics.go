@@ -38,6 +38,8 @@ var (
 
 	repeats = counter("repeats_total", "Sends that repeated an earlier one, or whose key could not be honoured, by what became of them.", "result")
 
+	movedConversations = counter("moved_conversations_total", "Conversations that went on at another upstream, because their own had gone.")
+
 	ownGets = counter("own_gets_total", "Gets that the proxy made itself.")
 
 	heldBytes = prometheus.NewGaugeVec(prometheus.GaugeOpts{
@@ -57,7 +59,7 @@ func counter(name, help string, labels ...string) *prometheus.CounterVec {
 func Register(registry prometheus.Registerer) error {
 	for _, collector := range []prometheus.Collector{
 		calls, failures, failuresByRule, retries, retriesSkipped, dryRunRetries, passedThrough, heldBytes,
-		resumedStreams, ownGets, recoveredTasks, savedSends, storageFaults, stalledTasks, repeats, &gates,
+		resumedStreams, ownGets, recoveredTasks, savedSends, storageFaults, stalledTasks, repeats, movedConversations, &gates,
 	} {
 		err := registry.Register(collector)
 		if _, again := errors.AsType[prometheus.AlreadyRegisteredError](err); err != nil && !again {

@@ -141,9 +141,10 @@ func (c *Client) find(ctx context.Context, request Request) *Answer {
 		response := answer.Response
 		// Upstreams may share their tasks. If they count their ids, each has its own task of this id.
 		isOthers := response.Home != "" && response.Upstream != response.Home && !response.IsHome
-		// A caller's own get is told "not found" once lb_policy a2a has asked every upstream.
-		isTrusted := request.Origin == ForCaller && response.IsRouted
-		if isOthers && !isTrusted && (answer.IsNotFound() || answer.HasTask() && a2a.MayBeReused(request.Call.TaskID)) {
+		// lb_policy a2a says "not found" only if the home has gone, and every other upstream has been asked.
+		isDeniedInVain := answer.IsNotFound() && !response.IsRouted && !response.HasHomeGone
+		mayBeAnothers := answer.HasTask() && a2a.MayBeReused(request.Call.TaskID) && (request.Origin != ForCaller || !response.IsRouted)
+		if isOthers && (isDeniedInVain || mayBeAnothers) {
 			answer.reject(errStrayed)
 		}
 		if !answer.HasStrayed() || response.IsRouted || tries == maxStrays || ctx.Err() != nil {

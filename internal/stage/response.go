@@ -22,6 +22,8 @@ type Response struct {
 	Upstream, Home string
 	// IsRouted says that lb_policy a2a chose the upstream, and IsHome that it knew which one has the task.
 	IsRouted, IsHome bool
+	// HasHomeGone says that no call has reached Home for so long that another upstream's "not found" stands.
+	HasHomeGone bool
 	// SetCookies are the Set-Cookie lines of this response, after those that its request carried.
 	SetCookies []string
 	// IsSent says that the request may have reached an agent. It is set only by the time of the last event, as are the next two.

@@ -36,10 +36,10 @@ func (l *Ledger) Home(ctx context.Context, contextID string) (upstream string, i
 	return home.CurrentID, l.isFresh(home), err
 }
 
-// SetHome records which upstream has a context, for at least half of Keep.
-func (l *Ledger) SetHome(ctx context.Context, contextID, upstream string) error {
-	_, err := l.updateLink(ctx, Homes, contextID, QuickLimit, func(storedContext) string { return upstream })
-	return err
+// UpdateHome stores what change makes of a context's upstream, for at least half of Keep, and returns the result.
+func (l *Ledger) UpdateHome(ctx context.Context, contextID string, change func(upstream string) string) (string, error) {
+	home, err := l.updateLink(ctx, Homes, contextID, QuickLimit, func(stored storedContext) string { return change(stored.CurrentID) })
+	return home.CurrentID, err
 }
 
 func (l *Ledger) isFresh(stored storedContext) bool { return time.Until(stored.Expires) > l.Keep/2 }

@@ -390,7 +390,7 @@ func TestEveryStoredTimeIsByTheStoresClock(t *testing.T) {
 			mark, _ := f.UpdateActive(ctx, id, 0, setIf(isFirst, task.Active{Due: soon, Renewed: soon, Story: &story}))
 			if isFirst {
 				f.Save(ctx, id, send)
-				_ = f.SetHome(ctx, id, "agent:9999")
+				_, _ = f.UpdateHome(ctx, id, func(string) string { return "agent:9999" })
 			}
 			saved, _ := f.Saved(ctx, id)
 			home, isFresh, _ := f.Home(ctx, id)

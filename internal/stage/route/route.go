@@ -11,6 +11,7 @@ import (
 	"context"
 	"iter"
 	"net/http"
+	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
@@ -25,6 +26,10 @@ type Stage struct {
 	Finder affinity.Finder
 	// AsksOnce sends each call to one upstream, whose answer the caller gets as it is.
 	AsksOnce bool
+	// Drain is how long an upstream that has left still gets the calls about its tasks and contexts.
+	Drain time.Duration
+	// OnMove is told of each conversation whose upstream has gone.
+	OnMove func(contextID, from, to string)
 }
 
 // Do implements [stage.Agent].
@@ -38,7 +43,9 @@ func (s *Stage) Do(ctx context.Context, request stage.Request) iter.Seq[*stage.E
 		c.request.Reading.Context = true
 		c.maySearch = request.Call.TaskID != "" && !s.AsksOnce
 		releaseBody := func() {}
-		if c.maySearch && !request.IsOwn() {
+		c.mayRepeat = c.maySearch || s.Drain > 0 && c.contextID != ""
+		c.wasWhole = c.isWhole()
+		if c.mayRepeat && !request.IsOwn() {
 			c.request.MayDrop = true
 			request.Exchange.Isolate()
 			releaseBody = request.Exchange.KeepBody()
@@ -59,14 +66,16 @@ type call struct {
 	// taskID and contextID are the agent's ids for the task and the context that the request names. placement says where that context is.
 	taskID, contextID string
 	placement         affinity.Placement
-	// maySearch says that the request may go on to a further upstream.
-	maySearch bool
+	// maySearch says that the request may look for its task, and mayRepeat that it may go on to a further upstream for any reason.
+	maySearch, mayRepeat bool
+	// wasWhole says that all of the request had been read when it was routed.
+	wasWhole bool
 	// knowsTask and knowsContext say that the response has nothing more to teach.
 	knowsTask, knowsContext bool
 }
 
 func (c *call) plan(ctx context.Context) {
-	c.route = affinity.Route{NamesTask: c.taskID != "", Home: c.request.Home}
+	c.route = affinity.Route{NamesTask: c.taskID != "", Home: c.request.Home, Drain: c.Drain, NeverWaits: c.AsksOnce}
 	if c.route.NamesTask && c.route.Home == "" {
 		c.route.Home = c.Finder.Task(c.taskID)
 	}
@@ -128,7 +137,7 @@ func (c *call) ask(ctx context.Context, releaseBody func(), yield func(*stage.Ev
 			case event.Kind == frame.Filler:
 			case event.Error() == nil:
 				c.learn(ctx, event.Response, &seen)
-			case c.request.Call.TaskID != "" && !c.AsksOnce && isFirst && seen.TaskID == "": // A large request may have named its task late.
+			case !c.AsksOnce && isFirst && seen.TaskID == "":
 				event = c.judge(ctx, event)
 				if event == nil {
 					return true
@@ -149,11 +158,15 @@ func (c *call) ask(ctx context.Context, releaseBody func(), yield func(*stage.Ev
 func (c *call) judge(ctx context.Context, event *stage.Event) *stage.Event {
 	failure := event.Error()
 	call := c.request.Call
-	canRepeat := c.maySearch && event.Kind == frame.Whole && c.request.Exchange.IsIsolated() && c.isWhole() && !call.Ambiguous && ctx.Err() == nil
-	if !failure.NotFound {
+	canRepeat := c.mayRepeat && event.Kind == frame.Whole && c.request.Exchange.IsIsolated() && c.isWhole() && !call.Ambiguous && ctx.Err() == nil
+	if !failure.NotFound || call.TaskID == "" { // A large request may have named its task late.
 		// A send that an upstream has had goes on only after its "not found". Any other repeat is for retry to allow.
 		isUnanswered := failure.Class.Retryable() && (call.Operation.Repeatable() || event.FaultStatus != 0 && !event.Response.IsSent)
-		if isUnanswered && canRepeat && c.route.CanAskAnother() {
+		if !isUnanswered || ctx.Err() != nil {
+			return event
+		}
+		canAskAnother := c.route.Unanswered()
+		if canAskAnother && canRepeat {
 			return nil
 		}
 		return event
@@ -198,14 +211,25 @@ func (c *call) learn(ctx context.Context, response *stage.Response, seen *stage.
 	c.knowsContext = true
 	switch {
 	case call.Operation.Sends():
-		var before affinity.Placement
-		if seen.ContextID == c.contextID {
-			before = c.placement
-		}
-		c.Finder.Remember(seen.ContextID, response.Upstream)
-		c.Finder.Record(ctx, seen.ContextID, response.Upstream, before)
-	case c.route.NamesTask && !c.route.IsHome && c.Finder.Recall(seen.ContextID) == "":
+		c.settle(ctx, seen.ContextID, response.Upstream)
+	case c.route.NamesTask && !c.route.IsHome:
 		// A task that is read may be an old one of a context that has moved, so it only fills a gap.
 		c.Finder.Remember(seen.ContextID, response.Upstream)
+	}
+}
+
+// settle is for a send that an upstream has answered in a context.
+func (c *call) settle(ctx context.Context, contextID, upstream string) {
+	call := c.request.Call
+	turn := affinity.Turn{ContextID: contextID, Upstream: upstream, IsFirst: c.wasWhole && !call.NamesContext && call.TaskID == ""}
+	if contextID == c.contextID {
+		turn.Found = c.placement
+	}
+	if !c.route.NamesTask && (contextID == c.contextID || c.request.Resend != nil) {
+		turn.RoutedBy = c.route.Home
+	}
+	c.Finder.Settle(ctx, turn)
+	if turn.RoutedBy != "" && !c.route.IsHome {
+		c.OnMove(cmp.Or(call.ContextID, contextID), turn.RoutedBy, upstream)
 	}
 }
