@@ -6,6 +6,8 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
 )
 
 // This file has the errors of the proxy's own that more than one stage gives.
@@ -13,6 +15,9 @@ import (
 // Error returns an error of the proxy's own, which ends this response. status is the HTTP status that stands for it.
 func (r *Response) Error(failure a2a.Failure, status int) *Event {
 	failure.IsError = true
+	if r.Header[frame.GRPCStatus] != nil {
+		httpmsg.Delete(r.Header, frame.GRPCStatusHeaders...) // They have the error that this one replaces.
+	}
 	return &Event{Event: a2a.Event{Failures: []a2a.Failure{failure}, FaultStatus: status}, Response: r}
 }
 

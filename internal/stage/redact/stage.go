@@ -150,9 +150,6 @@ func (c *call) errorInPlaceOf(event *stage.Event) *stage.Event {
 	if response.Status >= http.StatusBadRequest {
 		status = response.Status
 	}
-	if response.Header[frame.GRPCStatus] != nil {
-		httpmsg.Delete(response.Header, frame.GRPCStatusHeaders...)
-	}
 	replacement := response.Error(failure, status)
 	replacement.Problem = cmp.Or(event.Problem, a2a.ErrTooLarge)
 	replacement.TaskID = event.TaskID
