@@ -60,6 +60,8 @@ type agent struct {
 	// scripts has one for each run. The last one repeats.
 	scripts         []script
 	forgetsStatuses bool
+	// header is added to each successful response.
+	header http.Header
 	// intercept, if set, may answer a call in the agent's place. It returns nil to let the agent answer.
 	intercept func(call *agentCall) *response
 
@@ -327,6 +329,7 @@ func (a *agent) garbled(o operation, framed []byte) []byte {
 
 func (a *agent) success(o operation, next func() ([]byte, error)) *response {
 	answer := &response{status: http.StatusOK, header: http.Header{"Content-Type": {a.contentType(o)}}, next: next}
+	maps.Copy(answer.header, a.header)
 	if a.protocol == gRPC {
 		answer.trailer = http.Header{"Grpc-Status": {"0"}}
 	}

@@ -21,8 +21,8 @@ type Own struct {
 	// Host and Header are set for a whole request. Without them, the request is a read that uses the caller's host and headers.
 	Host   string
 	Header http.Header
-	// SetCookies are Set-Cookie lines of earlier answers, whose cookies it carries.
-	SetCookies []string
+	// Session is what earlier answers have asked it to carry.
+	Session httpmsg.Session
 	// IsCallers says that it is the caller's request with changes, so outer handlers are shown it.
 	IsCallers bool
 }
@@ -53,7 +53,7 @@ func (own *Own) apply(r *http.Request) {
 			r.Header.Del("Content-Type")
 		}
 	}
-	httpmsg.AddCookies(r.Header, own.SetCookies)
+	own.Session.AddTo(r.Header)
 	if len(own.Body) > 0 {
 		r.Header.Set("Content-Length", strconv.Itoa(len(own.Body)))
 		// Unlike a bytes.Reader, this lets go of the bytes once they are read.

@@ -31,10 +31,10 @@ type Caller struct {
 	Header  http.Header
 }
 
-// WithCookies returns the caller as it is once it sends the cookies of these Set-Cookie lines too.
-func (c Caller) WithCookies(setCookies []string) Caller {
+// InSession returns the caller as it is once it sends back what a response has asked it to.
+func (c Caller) InSession(session httpmsg.Session) Caller {
 	c.Header = c.Header.Clone()
-	httpmsg.AddCookies(c.Header, setCookies)
+	session.AddTo(c.Header)
 	return c
 }
 

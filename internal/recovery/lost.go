@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/classify"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 )
 
@@ -20,6 +21,8 @@ const storeLag = time.Second
 type Loss struct {
 	// LostTo goes into the [Failure], and ContextID is the agent's id for the task's context.
 	LostTo, ContextID string
+	// Session has the session ids of the task's send, without which a platform may not find the task.
+	Session httpmsg.Session
 	// IsRecorded says that an earlier read has made sure of it. Otherwise that can be done from SureAfter.
 	IsRecorded bool
 	SureAfter  time.Time
@@ -41,6 +44,7 @@ func (t *Task) LossFor(ctx context.Context, credentials []string) (loss Loss, ok
 		return loss, false
 	}
 	loss.ContextID = cmp.Or(loss.ContextID, saved.ContextID)
+	loss.Session = loss.Session.After(saved.Header)
 	loss.SureAfter = saved.Saved.Add(storeLag)
 	if r.Run > 0 {
 		loss.SureAfter = r.Updated.Add(storeLag)

@@ -130,7 +130,7 @@ func (c *Client) request(operation a2a.Operation, run Run, history int) Request 
 	request := c.Own
 	request.Call = c.call.Own(operation, run.TaskID, history)
 	request.Home = run.Upstream
-	request.SetCookies = run.SetCookies
+	request.Session = run.Session
 	return request
 }
 

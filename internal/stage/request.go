@@ -7,6 +7,7 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/caller"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
@@ -49,8 +50,8 @@ type Request struct {
 	Home, Avoid string
 	// Changes are made to the request's body and path.
 	Changes a2a.Retargeting
-	// SetCookies are the Set-Cookie lines of earlier responses, whose cookies the request carries.
-	SetCookies []string
+	// Session is what earlier responses have asked the request to carry.
+	Session httpmsg.Session
 	// Timeout, unless zero, replaces the timeout that the caller has stated. OutlivesCaller removes that timeout.
 	Timeout        time.Duration
 	OutlivesCaller bool
@@ -155,8 +156,8 @@ type Exchange interface {
 	Caller() caller.Caller
 	// MessageJSON returns the message of an isolated send, in a form that is only for telling whether two are the same.
 	MessageJSON() (string, error)
-	// Save returns an isolated send with all that is needed to make it again, with these cookies, as the same caller.
-	Save(setCookies []string) (task.Send, error)
+	// Save returns an isolated send with all that is needed to make it again, in this session, as the same caller.
+	Save(session httpmsg.Session) (task.Send, error)
 	// Load fails unless the saved send can be made as its own sender.
 	Load(saved *task.Send) (SavedSend, error)
 

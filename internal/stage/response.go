@@ -24,8 +24,8 @@ type Response struct {
 	IsRouted, IsHome bool
 	// HasHomeGone says that no call has reached Home for so long that another upstream's "not found" stands.
 	HasHomeGone bool
-	// SetCookies are the Set-Cookie lines of this response, after those that its request carried.
-	SetCookies []string
+	// Session is the one that its request carried, with what this response has added.
+	Session httpmsg.Session
 	// IsSent says that the request may have reached an agent. It is set only by the time of the last event, as are the next two.
 	IsSent bool
 	// ErrorStatus is the status of the later handlers' error, or zero.
@@ -49,13 +49,13 @@ type Run struct {
 	TaskID string
 	// Upstream is the one that took the run, if that is known.
 	Upstream string
-	// SetCookies are the Set-Cookie lines of the caller's responses, by which a balancer may find that upstream.
-	SetCookies []string
+	// Session is that of the caller's responses.
+	Session httpmsg.Session
 }
 
 // RunOf returns the way to a task that this response has shown.
 func (r *Response) RunOf(taskID string) Run {
-	return Run{TaskID: taskID, Upstream: r.Upstream, SetCookies: r.SetCookies}
+	return Run{TaskID: taskID, Upstream: r.Upstream, Session: r.Session}
 }
 
 // eventOverhead is the most that an event of ours adds to what it takes from a task: ids and an envelope.
@@ -75,7 +75,7 @@ func (r *Request) Respond(from *Response) *Response {
 	own.PublicContext = r.PublicContext
 	if from != nil {
 		own.Upstream = from.Upstream
-		own.SetCookies = from.SetCookies
+		own.Session = from.Session
 		own.Runs = from.Runs
 		maps.Copy(own.Header, from.Header)
 	}

@@ -21,7 +21,7 @@ type Send struct {
 	// Upstream took the run that the caller was told of, and ContextID is that run's context.
 	Upstream, ContextID string
 	MessageID           string
-	// Credentials are digests of the sender's credentials, without and with the cookies that its answer set.
+	// Credentials are digests of the sender's credentials, outside and in the session that its answer began.
 	Credentials [2]string
 	// Tally is as of that run, and Saved is about when it began.
 	Tally Tally

@@ -49,7 +49,7 @@ func (x *Exchange) ownRequest(request *stage.Request) *attempt.Own {
 		own = call.Dialect.Get(&call, x.Request.URL(), request.AgentTaskID(), request.Call.HistoryLength)
 		request.Record.OwnGet()
 	}
-	return &attempt.Own{Method: own.Method, URL: own.URL, Body: own.Body, SetCookies: request.SetCookies}
+	return &attempt.Own{Method: own.Method, URL: own.URL, Body: own.Body, Session: request.Session}
 }
 
 func editOwnHeader(header http.Header) {

@@ -59,7 +59,7 @@ func (x *Exchange) newRun(request stage.Request, yield func(*stage.Event) bool) 
 
 // responseTo returns a request's response as it is before any attempt.
 func (x *Exchange) responseTo(request *stage.Request) stage.Response {
-	response := stage.Response{Response: x.settings.NewResponse(request.Call), Home: request.Home, SetCookies: request.SetCookies, Attempts: request.Attempt, Drain: drainLimit}
+	response := stage.Response{Response: x.settings.NewResponse(request.Call), Home: request.Home, Session: request.Session, Attempts: request.Attempt, Drain: drainLimit}
 	response.PublicID = request.PublicID
 	response.PublicContext = request.PublicContext
 	response.WatchTask = request.Reading.Task
@@ -108,7 +108,7 @@ func (r *run) prepareRequest() {
 	case request.Timeout != 0:
 		r.attempt.EditHeader = func(header http.Header) { a2a.SetTimeout(header, request.Timeout) }
 	}
-	if !request.Changes.IsZero() || len(request.SetCookies) > 0 {
+	if !request.Changes.IsZero() || !request.Session.IsEmpty() {
 		r.attempt.Own = r.changedRequest()
 	}
 	x.releaseUnlessKept()
@@ -130,7 +130,7 @@ func (r *run) changedRequest() *attempt.Own {
 	}
 	request.URL = changed.URL
 	request.Body = changed.Body
-	request.SetCookies = r.request.SetCookies
+	request.Session = r.request.Session
 	request.IsCallers = true
 	return &request
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/attempt"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/caller"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/dialects"
@@ -22,17 +23,17 @@ var (
 )
 
 // Save implements [stage.Exchange].
-func (x *Exchange) Save(setCookies []string) (task.Send, error) {
+func (x *Exchange) Save(session httpmsg.Session) (task.Send, error) {
 	request, isKept := x.Request.Copy()
 	if !isKept {
 		return task.Send{}, errNotKept
 	}
 	sender, err := x.Request.Sender()
 	plain := x.Caller()
-	withCookies := plain.WithCookies(setCookies)
+	inSession := plain.InSession(session)
 	return task.Send{
-		Method: request.Method, Host: request.Host, URL: request.URL.RequestURI(), Header: withCookies.Header, Body: request.Body,
-		Sender: sender, MessageID: a2a.Storable(x.Call.MessageID), Credentials: [2]string{plain.Credentials(), withCookies.Credentials()},
+		Method: request.Method, Host: request.Host, URL: request.URL.RequestURI(), Header: inSession.Header, Body: request.Body,
+		Sender: sender, MessageID: a2a.Storable(x.Call.MessageID), Credentials: [2]string{plain.Credentials(), inSession.Credentials()},
 	}, err
 }
 

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
@@ -35,8 +34,8 @@ func (r *run) Begin(status int, header http.Header) {
 	}
 	response.Status = status
 	r.noteAnswered()
-	if cookies := header["Set-Cookie"]; len(cookies) > 0 {
-		response.SetCookies = slices.Concat(response.SetCookies, cookies)
+	if x.IsIsolated() { // Otherwise no further request can follow.
+		response.Session = response.Session.After(header)
 	}
 	if x.Call.Operation != "" {
 		response.Format = x.Call.Dialect.FormatOf(status, header)

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/lease"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recent"
@@ -24,6 +25,7 @@ const (
 // SharedState is the state that outlives a reload. The zero value is ready.
 type SharedState struct {
 	replies  memory.Cache[string, []string]
+	sessions memory.Cache[string, httpmsg.Session]
 	detached atomic.Int64
 	// rehearsed has when a dry run first saw each send, in Unix nanoseconds.
 	rehearsed recent.Table[int64]

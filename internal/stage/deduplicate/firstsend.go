@@ -123,9 +123,13 @@ func (f *firstSend) mayBeEarlierState(event *stage.Event) bool {
 
 func (f *firstSend) name(ctx context.Context, response *stage.Response, taskID string, hasFailed bool) {
 	f.taskID = taskID
-	if f.isKeyed && len(response.SetCookies) > 0 {
-		// A client with a cookie jar sends them with its repeat.
-		f.claim.allowWithCookies(f.request.Exchange.Caller().WithCookies(response.SetCookies).CredentialsOnAnyBinding())
+	if !response.Session.IsEmpty() {
+		caller := f.request.Exchange.Caller()
+		f.keepSession(f.claim.owner, caller.Credentials(), response.Session)
+		if f.isKeyed {
+			// A client with a cookie jar sends them with its repeat.
+			f.claim.allowWithCookies(caller.InSession(response.Session).CredentialsOnAnyBinding())
+		}
 	}
 	f.claim.namedTask(ctx, taskID, response.Upstream, hasFailed)
 	f.markSettled()

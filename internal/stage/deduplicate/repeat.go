@@ -172,7 +172,7 @@ func (r *repeat) eventOf(response *stage.Response, kind a2a.ContentKind, encoded
 // answerWithTask reports false if the claim is to be released instead.
 func (r *repeat) answerWithTask(ctx context.Context, held task.Claim) (isAnswered bool) {
 	call := r.request.Call
-	run := stage.Run{TaskID: held.TaskID, Upstream: held.Upstream}
+	run := stage.Run{TaskID: held.TaskID, Upstream: held.Upstream, Session: r.session(held, r.request.Exchange.Caller().Credentials())}
 	client := r.request.Client(r.Next)
 	client.Own.Origin = stage.ForCaller
 	client.Own.Record = r.request.Record.ForOwnGet(held.TaskID)

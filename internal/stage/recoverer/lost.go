@@ -40,6 +40,10 @@ func (n *namedTask) orLost(ctx context.Context, run stage.Run, answer *stage.Ans
 	}
 	if !loss.IsRecorded {
 		time.Sleep(time.Until(loss.SureAfter))
+		if run.Session.IsEmpty() {
+			n.session = loss.Session
+			run.Session = loss.Session
+		}
 		for i := 1; i < lossChecks && answer.IsNotFound(); i++ {
 			answer.Release()
 			answer = n.client.Get(ctx, run)

@@ -21,6 +21,9 @@ type agent struct {
 }
 
 func (n *namedTask) agentOf(failed stage.Run) recovery.Agent {
+	if failed.Session.IsEmpty() {
+		failed.Session = n.session
+	}
 	return agent{supervisor: n.Supervisor, client: *n.client, failed: failed}
 }
 

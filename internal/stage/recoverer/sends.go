@@ -85,7 +85,7 @@ func (s *Sends) announce(ctx context.Context, request *stage.Request, event *sta
 
 // save keeps a send whose caller will poll.
 func (s *Sends) save(ctx context.Context, request *stage.Request, response *stage.Response, where recovery.Location) task.Place {
-	send, err := request.Exchange.Save(response.SetCookies)
+	send, err := request.Exchange.Save(response.Session)
 	if err != nil {
 		request.Record.NotRunAgain(err)
 		return task.Nowhere

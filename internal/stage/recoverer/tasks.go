@@ -12,6 +12,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/affinity"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/follow"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
@@ -94,6 +95,8 @@ type namedTask struct {
 	isSettled bool
 	// lostTo is set once the task has been found lost.
 	lostTo string
+	// session is that of the task's send, once its sender has asked outside it and been told "not found".
+	session httpmsg.Session
 
 	// The rest is of the current attempt.
 	request *stage.Request
@@ -147,6 +150,9 @@ func (n *namedTask) pointAtCurrentRun(ctx context.Context) {
 	request.PublicID, request.PublicContext = publicIDs(record, request.PublicContext)
 	if record.CurrentContext != "" && request.Call.ContextID == record.PublicContext {
 		request.Changes.ContextID = record.CurrentContext
+	}
+	if !n.session.IsEmpty() {
+		request.Session = n.session
 	}
 	request.Home = cmp.Or(record.Upstream, request.Home)
 	if n.Finder.IsInUse() {
@@ -231,7 +237,7 @@ func (n *namedTask) isAgentsWholeAnswer(event *stage.Event) bool {
 // currentRun says where to find the task's current run, when no response has told.
 func (n *namedTask) currentRun(ctx context.Context) stage.Run {
 	record := n.task.Record()
-	run := stage.Run{TaskID: record.CurrentID, Upstream: record.Upstream}
+	run := stage.Run{TaskID: record.CurrentID, Upstream: record.Upstream, Session: n.session}
 	if run.Upstream == "" && n.Finder.IsInUse() {
 		run.Upstream = n.Finder.Task(run.TaskID)
 	}

@@ -203,7 +203,7 @@ func (c *call) prepareNextAttempt(failed *stage.Response) {
 	if !c.isDelivered {
 		return
 	}
-	request.SetCookies = failed.SetCookies
+	request.Session = failed.Session
 	request.PublicID = c.series.PublicID()
 	request.PublicContext = c.series.PublicContext()
 	if follow.StreamOf(failed) != nil {
