@@ -43,6 +43,8 @@ const (
 	OperatorStopped
 	// WorkSeen says that a working status has had a tool call, or text other than progress.
 	WorkSeen
+	// StillWaiting says that the stream which will start the next run is open.
+	StillWaiting
 )
 
 // Event is one thing that has happened to a task.
@@ -63,6 +65,8 @@ type Event struct {
 	// Origin is nil unless the call has the send, and so could run the task again.
 	Origin *Origin
 
+	// IsFromStream says that the call is the task's own stream, so that no other call has the send.
+	IsFromStream bool
 	// Admitted says that the [Gate] lets a new run start.
 	Admitted bool
 	// StreamIsOpen says that this process has the task's own stream, which will see the failure too.

@@ -115,6 +115,9 @@ func (s *Supervisor) report(ctx context.Context, id string, mark task.Active) (r
 	case record.Phase == task.Starting && time.Now().After(record.Due): // The next read will find that too.
 		report.End = string(task.Lost)
 		report.Reason = string(retry.OutcomeUnknown)
+	case isAbandoned(&record, time.Now()):
+		report.End = string(task.Failed)
+		report.Reason = string(retry.NoSend)
 	case record.Phase == task.Waiting, record.Phase == task.Inspecting:
 		report.State = StateWaiting
 		report.NextRun = record.Due

@@ -100,7 +100,7 @@ func (s *Series) Fail(ctx context.Context, where Location, failure Failure) Outp
 	if s.IsExiting() {
 		failure.Obstacle = retry.Exiting
 	}
-	s.failure = Event{Kind: RunFailed, Run: s.record.Latest, Where: where, Failure: failure, Began: s.began, Origin: &s.origin}
+	s.failure = Event{Kind: RunFailed, Run: s.record.Latest, Where: where, Failure: failure, Began: s.began, Origin: &s.origin, IsFromStream: s.record.PublicID != ""}
 	s.endClaim(ctx)
 	s.roll = s.jitter()
 	_, out := s.preview(s.failure)
@@ -146,7 +146,9 @@ func (s *Series) Await(ctx context.Context, inspect func(context.Context) Inspec
 		s.Gate.waiting.addUnstored(1)
 		defer s.Gate.waiting.addUnstored(-1)
 	}
+	stopRenewals := s.keepWait(ctx)
 	out, err := w.run(ctx)
+	stopRenewals()
 	if out.Do != Start {
 		s.returnTicket()
 		return out, err
@@ -162,6 +164,18 @@ func (s *Series) Await(ctx context.Context, inspect func(context.Context) Inspec
 		s.keepMark(ctx, s.record.PublicID)
 	}
 	return out, err
+}
+
+// keepWait shows other Caddys that a stream is still there to start its next run, until stop is called.
+func (s *Series) keepWait(ctx context.Context) (stop func()) {
+	if !s.failure.IsFromStream || s.Ledger == nil {
+		return func() {}
+	}
+	own := s.handle
+	renewal := Event{Kind: StillWaiting, Run: s.failure.Run}
+	return waitLease.Keep(func() {
+		_, _ = own.apply(ctx, renewal, writeLimit) // The next renewal tries again.
+	})
 }
 
 // Started records the task of a stream's new run. A store that fails holds the stream up for a while, and the write then goes on in the background.

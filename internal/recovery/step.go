@@ -41,6 +41,8 @@ func Step(r task.Record, e Event, p retry.Policy, now time.Time, jitter float64)
 		if m.holdsClaim() {
 			m.r.Due = now.Add(lease.Claim.Length)
 		}
+	case StillWaiting:
+		m.renewWait(!r.AwaitedUntil.IsZero())
 	case RunStarted:
 		m.runStarted()
 	case RunFinished:
@@ -91,6 +93,7 @@ func (m *machine) runFailed() {
 		m.out.Show = shownAfter[r.Ending]
 	case m.holdsClaim(), isUndecided && e.Origin != nil:
 		m.decide()
+		m.renewWait(e.IsFromStream)
 		m.out.IsJudged = true
 	case r.Phase == task.Running:
 		m.failedWithoutSend()
@@ -103,6 +106,25 @@ func (m *machine) runFailed() {
 	default:
 		m.await()
 	}
+}
+
+// waitLease ends the wait of a stream whose Caddy has died.
+var waitLease = lease.Lease{Length: 25 * time.Second, Renewal: 7 * time.Second}
+
+func (m *machine) renewWait(isStreams bool) {
+	r := &m.r
+	if r.Ending != "" {
+		return
+	}
+	r.AwaitedUntil = time.Time{}
+	if isStreams && (r.Phase == task.Waiting || r.Phase == task.Inspecting) {
+		r.AwaitedUntil = m.now.Add(waitLease.Length)
+	}
+}
+
+// isAbandoned reports whether the stream that was to start a task's next run has stopped renewing its wait.
+func isAbandoned(r *task.Record, now time.Time) bool {
+	return !r.AwaitedUntil.IsZero() && !now.Before(r.AwaitedUntil)
 }
 
 var shownAfter = map[task.Ending]Show{task.Failed: ShowFailure, task.Canceled: ShowCanceled, task.Lost: ShowLost}
@@ -208,6 +230,8 @@ func (m *machine) await() {
 		m.out.Do = Start
 	case m.waited() > m.p.MaxWait:
 		m.finish(task.Failed, retry.PastMaxWait)
+	case e.Origin == nil && !e.StreamIsOpen && isAbandoned(r, m.now):
+		m.finish(task.Failed, retry.NoSend)
 	case r.Phase == task.Inspecting:
 		m.out.Do = Inspect
 	case m.now.Before(r.Due), r.Stopper != "":
@@ -220,6 +244,7 @@ func (m *machine) await() {
 		r.Latest++
 		r.Phase = task.Starting
 		r.Claimant = e.By
+		r.AwaitedUntil = time.Time{}
 		r.Due = m.now.Add(lease.Claim.Length)
 		m.out.Do = Start
 	}

@@ -18,7 +18,7 @@ func shift(by time.Duration, times ...*time.Time) {
 }
 
 func (r Record) shifted(by time.Duration) Record {
-	shift(by, &r.Due, &r.StopBy, &r.Deadline, &r.Updated, &r.Expires)
+	shift(by, &r.Due, &r.AwaitedUntil, &r.StopBy, &r.Deadline, &r.Updated, &r.Expires)
 	return r
 }
 

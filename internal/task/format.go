@@ -86,6 +86,7 @@ func encodeRecord(r Record) ([]byte, error) {
 		return nil, errInvalid
 	}
 	r.Due = r.Due.UTC()
+	r.AwaitedUntil = r.AwaitedUntil.UTC()
 	r.Deadline = r.Deadline.UTC()
 	r.StopBy = r.StopBy.UTC()
 	return json.Marshal(storedRecord{formatVersion, r})

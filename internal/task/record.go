@@ -31,6 +31,8 @@ type Record struct {
 	Ending Ending `json:"ending,omitempty"`
 	// Due is when the wait ends or, while a run is starting, when its claim lapses. While the task is being inspected, Due is when its run failed.
 	Due time.Time `json:"due,omitzero"`
+	// AwaitedUntil, unless zero, says that only a stream can start the next run, and when that stream is taken for dead unless it renews this.
+	AwaitedUntil time.Time `json:"awaited_until,omitzero"`
 	// Claimant identifies the call that started the latest run.
 	Claimant string `json:"claimant,omitempty"`
 
