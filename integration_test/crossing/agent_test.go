@@ -60,6 +60,8 @@ type agent struct {
 	// scripts has one for each run. The last one repeats.
 	scripts         []script
 	forgetsStatuses bool
+	// editGet, if set, changes the task that a get shows, as JSON.
+	editGet func(task string) string
 	// header is added to each successful response.
 	header http.Header
 	// intercept, if set, may answer a call in the agent's place. It returns nil to let the agent answer.
@@ -86,6 +88,12 @@ func (a *agent) setStopped(upstreams ...string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.stopped = upstreams
+}
+
+func (a *agent) tasksSoFar() []*agentTask {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Clone(a.tasks)
 }
 
 func (a *agent) runs() int {
@@ -224,6 +232,9 @@ func (a *agent) answer(ctx context.Context, call *agentCall) (*response, error) 
 		result = task.now()
 	default:
 		result = task.snapshot(len(task.past()), !strings.Contains(strings.Join(call.header.Values("A2A-Extensions"), ","), renewalOnlyURI))
+		if a.editGet != nil {
+			result = a.editGet(result)
+		}
 	}
 	body := a.encode(o, result)
 	switch {

@@ -33,7 +33,7 @@ func (c Claim) shifted(by time.Duration) Claim {
 }
 
 func (s Stall) shifted(by time.Duration) Stall {
-	shift(by, &s.CancelingUntil)
+	shift(by, &s.CancelingUntil, &s.Moved)
 	return s
 }
 

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Stall says that a run has been given up for standing still. The zero value is none.
+// Stall says whether a run has been given up for standing still.
 type Stall struct {
 	// Context is the digest of the run's context id, which tells it from a later task with its id.
 	Context string `json:"context"`
@@ -13,7 +13,12 @@ type Stall struct {
 	CancelingUntil time.Time `json:"canceling_until,omitzero"`
 	// IsConfirmed says that the agent has canceled the run.
 	IsConfirmed bool `json:"confirmed,omitempty"`
+	// Moved is when a stream of the run last had an event, which its gets may not show. It is set even if the run has not stalled.
+	Moved time.Time `json:"moved,omitzero"`
 }
+
+// IsGivenUp reports whether the run has stalled.
+func (s Stall) IsGivenUp() bool { return s.Context != "" }
 
 // Stall returns the stall that was recorded for a run, if there is one.
 func (l *Ledger) Stall(ctx context.Context, runID string) (Stall, error) {

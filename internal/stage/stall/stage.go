@@ -61,21 +61,27 @@ type call struct {
 	*Stage
 	request *stage.Request
 	seen    stage.Summary
-	// lastEvent is when the stream last had an event.
-	lastEvent time.Time
+	// lastEvent is when the stream last had an event. The watcher need not be told of any up to reported.
+	lastEvent, reported time.Time
 }
 
 // look makes an event a failure if its task has stalled. It reports true instead if the stream must be made from gets.
 func (c *call) look(ctx context.Context, event *stage.Event) (mustFollow bool) {
 	if event.Signal == stage.Tick {
-		c.noteActivity(event.Response)
+		c.reportActivity(ctx, event.Response)
 	}
 	if event.Kind == frame.Filler || event.FaultStatus != 0 {
 		return false
 	}
 	c.lastEvent = time.Now()
+	if c.lastEvent.Sub(c.reported) >= c.ReadInterval && !event.Progress.Done() {
+		c.reportActivity(ctx, event.Response)
+	}
 	call := c.request.Call
 	isFirst := c.seen.TaskID == ""
+	if isFirst {
+		c.reported = c.lastEvent
+	}
 	run := event.Response.RunOf(cmp.Or(event.TaskID, c.seen.TaskID))
 	if call.Operation == a2a.Subscribe {
 		run.TaskID = cmp.Or(run.TaskID, c.request.AgentTaskID())
@@ -104,10 +110,13 @@ func (c *call) isOtherUpstreams(run stage.Run) bool {
 	return c.request.IsOwn() && a2a.MayBeReused(run.TaskID) && c.request.Home != "" && c.request.Home != run.Upstream
 }
 
-// noteActivity tells the clock of a stream's events, since a task store may lag its stream. A subscribe's first events are no news.
-func (c *call) noteActivity(response *stage.Response) {
-	if c.seen.TaskID != "" && c.lastEvent.Sub(c.request.Exchange.Started()) > c.ReadInterval {
-		c.Clock.Moved(response.RunOf(c.seen.TaskID), c.lastEvent)
+// reportActivity tells the watcher of a stream's latest event, since a task store may lag its stream. It is for the first
+// event in each read interval, and for the tick at the interval's end. A stream's first event, and a subscribe's first few, are no news.
+func (c *call) reportActivity(ctx context.Context, response *stage.Response) {
+	isReplay := c.request.Call.Operation == a2a.Subscribe && c.lastEvent.Sub(c.request.Exchange.Started()) <= c.ReadInterval
+	if c.seen.TaskID != "" && response.IsStream() && c.lastEvent.After(c.reported) && !isReplay {
+		c.reported = c.lastEvent
+		c.moved(ctx, response.RunOf(c.seen.TaskID), c.lastEvent)
 	}
 }
 

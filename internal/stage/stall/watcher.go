@@ -69,6 +69,9 @@ func (w *Watcher) check(ctx context.Context, s sight) *a2a.Failure {
 	}
 	stall, err := w.Ledger.Stall(ctx, runID(s.run))
 	if stall.Context != task.Digest(s.contextID) {
+		if !stall.Moved.IsZero() {
+			w.Clock.Moved(s.run, stall.Moved)
+		}
 		if err != nil || s.task.State != a2a.Working || s.task.Kind != a2a.TaskContent || !w.isDue(ctx, s) {
 			return nil
 		}
@@ -80,7 +83,7 @@ func (w *Watcher) check(ctx context.Context, s sight) *a2a.Failure {
 		}
 		stall = w.awaitCancel(ctx, s.run, stall)
 	}
-	if stall == (task.Stall{}) {
+	if !stall.IsGivenUp() {
 		return nil
 	}
 	return new(failureOf(s.run.TaskID, stall.IsConfirmed))
@@ -105,7 +108,19 @@ func (w *Watcher) awaitCancel(ctx context.Context, run stage.Run, stall task.Sta
 // isRecorded reports whether check may find a run stalled already.
 func (w *Watcher) isRecorded(ctx context.Context, run stage.Run) bool {
 	stall, _ := w.Ledger.Stall(ctx, runID(run)) // Without the record, the agent's answer stands.
-	return stall != task.Stall{}
+	return stall.IsGivenUp()
+}
+
+// moved tells this process and the others that a run's stream has had an event.
+func (w *Watcher) moved(ctx context.Context, run stage.Run, at time.Time) {
+	w.Clock.Moved(run, at)
+	// A healthy stream goes on whatever the store does.
+	_, _ = w.Ledger.UpdateStall(ctx, runID(run), task.QuickLimit, func(stall task.Stall) task.Stall {
+		if at.After(stall.Moved) {
+			stall.Moved = at.UTC()
+		}
+		return stall
+	})
 }
 
 // created forgets an earlier task's stall, since some agents count their ids from the start after a restart.
@@ -134,13 +149,13 @@ func (w *Watcher) cancel(ctx context.Context, s sight) task.Stall {
 	claim := task.Stall{Context: task.Digest(s.contextID), CancelingUntil: time.Now().Add(cancelLimit).UTC()}
 	var isOwn bool
 	stored, err := w.Ledger.UpdateStall(ctx, id, writeLimit, func(stall task.Stall) task.Stall {
-		isOwn = stall.Context != claim.Context
+		isOwn = stall.Context != claim.Context && time.Since(stall.Moved) >= w.Limit
 		if isOwn {
 			return claim
 		}
 		return stall
 	})
-	if err != nil {
+	if err != nil || stored.Context != claim.Context {
 		return task.Stall{}
 	}
 	if !isOwn {
