@@ -1,7 +1,11 @@
 package crossing
 
 import (
+	"fmt"
 	"net/http"
+	"regexp"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 )
@@ -43,5 +47,75 @@ func (c *caller) requireWhole(got *answer, runs int) {
 	c.require(got, completed, runs)
 	if got.text != wholeAnswer {
 		c.t.Errorf("the answer is %q", got.text)
+	}
+}
+
+// renamesHistory makes the agent give the messages in a history new ids on every get.
+func (a *agent) renamesHistory() {
+	var gets int
+	a.editGet = func(task string) string {
+		gets++
+		before, history, _ := strings.Cut(task, `"history":`)
+		return before + `"history":` + strings.ReplaceAll(history, `"messageId":"`, fmt.Sprintf(`"messageId":"get-%d-`, gets))
+	}
+}
+
+var words = regexp.MustCompile(`<\w+>`)
+
+func TestAStreamGetsEachMessageOnceThoughItsIDsChange(t *testing.T) {
+	for name, said := range map[string]string{"distinct": "<a> <b> <c> <d> <e> <f>", "repeated": "<a> <b> <a> <a> <b> <a>"} {
+		for cutAfter := range 5 {
+			var says script
+			for i, word := range strings.Fields(said) {
+				says = append(says, step{at: time.Duration(i+1) * 900 * time.Millisecond, state: working, text: word})
+			}
+			says = slices.Insert(says, cutAfter, step{at: says[cutAfter].at - time.Millisecond, text: "An artifact, after which the stream is cut."})
+			says = append(says, step{at: 8 * time.Second, state: completed, text: "<end>"})
+			onEveryBinding(t, fmt.Sprint(name, " ", cutAfter), options{resume}, []script{says}, func(t *testing.T, c *caller) {
+				c.agent.renamesHistory()
+				c.agent.setFault(cuts, stream)
+				got := c.do(stream)
+				c.require(got, completed, 1)
+				if heard := strings.Join(words.FindAllString(string(got.body), -1), " "); heard != said+" <end>" {
+					t.Errorf("the caller got %s", heard)
+				}
+			})
+		}
+	}
+}
+
+func TestStallGoesByContent(t *testing.T) {
+	const stalled = "failed budget-exhausted"
+	onEveryBinding(t, "ids that change", options{stall}, []script{{{at: time.Second, state: working, text: "Thinking..."}}}, func(_ *testing.T, c *caller) {
+		c.agent.renamesHistory()
+		c.start()
+		c.require(c.poll(), stalled, 1)
+	})
+	var beats script
+	for second := range 60 {
+		beats = append(beats, step{at: time.Duration(second) * time.Second, state: working, text: "Thinking..."})
+	}
+	onEveryBinding(t, "the same words again", options{stall}, []script{append(beats, step{at: time.Minute, state: completed})}, func(_ *testing.T, c *caller) {
+		c.start()
+		c.require(c.poll(), completed, 1)
+	})
+	for name, test := range map[string]struct {
+		parts [2]string
+		end   string
+	}{
+		"a text in another order":  {[2]string{`{"text":"ab"}`, `{"text":"ba"}`}, completed},
+		"parts in another order":   {[2]string{`{"text":"a"},{"text":"b"}`, `{"text":"b"},{"text":"a"}`}, completed},
+		"a list in another order":  {[2]string{`{"data":{"data":{"ranks":[1,2]}}}`, `{"data":{"data":{"ranks":[2,1]}}}`}, completed},
+		"members in another order": {[2]string{`{"data":{"data":{"a":1,"b":2}}}`, `{"data":{"data":{"b":2,"a":1}}}`}, stalled},
+	} {
+		onEveryBinding(t, name, options{stall}, []script{{{at: time.Minute, state: completed}}}, func(_ *testing.T, c *caller) {
+			var gets int
+			c.agent.editGet = func(task string) string {
+				gets++
+				return strings.Replace(task, `"history":`, `"artifacts":[{"artifactId":"a","parts":[`+test.parts[gets%2]+`]}],"history":`, 1)
+			}
+			c.start()
+			c.require(c.poll(), test.end, 1)
+		})
 	}
 }

@@ -25,8 +25,8 @@ type Content struct {
 	NotFinal bool
 	// Message is the status's message, or the reply itself.
 	Message Message
-	// StatusKey tells the status from another, whatever its time.
-	StatusKey string
+	// Said is the status's state and the content of its message. With the message's id, it tells the status from another, whatever its time.
+	Said string
 	// Timestamp is the status's time, as it is encoded.
 	Timestamp string
 

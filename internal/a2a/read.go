@@ -131,7 +131,7 @@ func (c *Content) readStatus(status tree.Node) {
 	if status.Encoding.KeepsOrder() { // Otherwise the same data part may be written in many ways.
 		said = status.Encoding.Compact(message.Get(tree.Parts))
 	}
-	c.StatusKey = state.Raw + c.Message.ID + said
+	c.Said = state.Raw + said
 }
 
 // ReadMessage reads a message, or an artifact as if it were one.
@@ -196,6 +196,17 @@ func (c *Content) History(yield func(Message) bool) {
 			return
 		}
 	}
+}
+
+// LastEntry returns the latest message of a task's history, without reading the others.
+func (c *Content) LastEntry() Message {
+	var last tree.Node
+	for entry := range c.history.Each(tree.History) {
+		if entry.IsObject() {
+			last = entry
+		}
+	}
+	return ReadMessage(last)
 }
 
 // Artifacts yields a task's artifacts, or the one artifact of an artifact event.

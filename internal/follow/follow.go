@@ -195,11 +195,11 @@ func (f *Follower) lastEvent(result observe.ResumeResult) *stage.Event {
 	return event
 }
 
-// fingerprint returns a number that changes when a task's status, history or artifacts do.
+// fingerprint returns a number that changes when a task's status, history or artifacts do. It leaves out the history's ids, which may be new on every get.
 func fingerprint(task *a2a.Content) uint64 {
-	sum := hash(task.StatusKey)
+	sum := statusKey(task)
 	for entry := range task.History {
-		sum = combine(sum, keyOf(entry))
+		sum = combine(sum, hash(entry.Text))
 	}
 	for current := range task.Artifacts {
 		sum = combine(sum, hash(current.ID))

@@ -14,6 +14,10 @@ func hash(text string) uint64 { return maphash.String(seed, text) }
 
 func combine(a, b uint64) uint64 { return maphash.Comparable(seed, [2]uint64{a, b}) }
 
+func statusKey(content *a2a.Content) uint64 {
+	return combine(hash(content.Said), hash(content.Message.ID))
+}
+
 // seen is what a caller has been sent of its task, as counts and hashes.
 type seen struct {
 	options *Options
@@ -86,12 +90,10 @@ func (s *seen) note(event *a2a.Content) {
 }
 
 func (s *seen) noteStatus(event *a2a.Content) {
-	s.status = hash(event.StatusKey)
+	s.status = statusKey(event)
 	s.phase = max(s.phase, phaseOf(event))
 	s.isNotFinal = event.NotFinal
-	for entry := range event.History {
-		s.messages.note(entry)
-	}
+	s.messages.noteHistory(event)
 	if event.State == a2a.Working {
 		s.messages.noteSaid(event.Message, s.options.Progress)
 	} else {
@@ -109,7 +111,7 @@ func (s *seen) hasStatusOutput() bool { return s.messages.hasOutput }
 // isEndedBy reports whether a task has come to an end that its stream should have told the caller of.
 func (s *seen) isEndedBy(task *a2a.Content) bool {
 	// A task that was continued may still show the question that the caller has just answered.
-	return task.State.IsTerminal() || task.State == a2a.Waiting && hash(task.StatusKey) != s.status && !isAnswered(task)
+	return task.State.IsTerminal() || task.State == a2a.Waiting && statusKey(task) != s.status && !isAnswered(task)
 }
 
 // missing returns the events that the caller lacks. Each must be noted before the next is asked for.
@@ -131,9 +133,11 @@ func (s *seen) missing(task *a2a.Content) (iter.Seq[a2a.Update], error) {
 	case hasGap && claimsAnswer && !hasAnswer:
 		return nil, errMissingOutput
 	}
+	// A status that only has the words of the last message may be its copy under another id. If not, a later get will tell.
+	isAmongEarlier := slices.ContainsFunc(earlier, func(message a2a.Message) bool { return message.ID == task.Message.ID }) ||
+		len(earlier) > 0 && isCopy(earlier[len(earlier)-1], task.Message)
 	isNews := task.State == a2a.Working && !hasGap && phaseOf(task) >= s.phase &&
-		hash(task.StatusKey) != s.status && !s.messages.wasSent(task.Message) &&
-		!slices.ContainsFunc(earlier, func(message a2a.Message) bool { return message.ID == task.Message.ID })
+		statusKey(task) != s.status && !s.messages.wasSent(task.Message) && !isAmongEarlier
 	return func(yield func(a2a.Update) bool) {
 		for _, message := range earlier {
 			if !yield(a2a.Update{Kind: a2a.StatusContent, Task: task, Earlier: message}) {

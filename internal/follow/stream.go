@@ -115,6 +115,9 @@ func (s *Stream) noteMessage(event *stage.Event) {
 	isFailure := len(event.Failures) > 0
 	if event.Kind == frame.Whole && event.Problem == nil && !isFailure {
 		if s.canLeaveUnread(event) {
+			if len(s.unreadStatus.Bytes) > 0 {
+				s.seen.messages.count++ // That one will never be read.
+			}
 			s.unreadStatus = stage.Event{Event: a2a.Event{Piece: frame.Piece{Bytes: append(s.unreadStatus.Bytes[:0], event.Bytes...)}}, Response: event.Response}
 			return
 		}

@@ -131,16 +131,36 @@ func (w *Watcher) created(ctx context.Context, run stage.Run) {
 func (w *Watcher) isDue(ctx context.Context, s sight) bool {
 	read := w.Clock.read(s, w.Limit)
 	if read.needsOwnGet {
-		answer := s.client.Peek(ctx, s.run)
-		defer answer.Release()
-		if !answer.HasTask() {
+		read = w.readAgain(ctx, s)
+	}
+	if read.still >= w.Limit || read.stillButForIDs < w.Limit {
+		return read.still >= w.Limit
+	}
+	// Either the agent keeps saying the same, or it gives its messages new ids on every get. Only then do gets in a row differ.
+	for range 2 {
+		before := w.Clock.idsOf(s.clockKey())
+		read = w.readAgain(ctx, s)
+		if read.stillButForIDs < w.Limit {
 			return false
 		}
-		s.task = answer.Task
-		s.hasHistory = true
-		read = w.Clock.read(s, w.Limit)
+		if w.Clock.idsOf(s.clockKey()) == before {
+			w.Clock.Moved(s.run, time.Now().Add(-read.still))
+			return false
+		}
 	}
-	return read.still >= w.Limit
+	return true
+}
+
+// readAgain shows the clock a get of its own. A task that cannot be read counts as one that has just moved.
+func (w *Watcher) readAgain(ctx context.Context, s sight) reading {
+	answer := s.client.Peek(ctx, s.run)
+	defer answer.Release()
+	if !answer.HasTask() {
+		return reading{}
+	}
+	s.task = answer.Task
+	s.hasHistory = true
+	return w.Clock.read(s, w.Limit)
 }
 
 // cancel records the stall first, so that one reader cancels, and no other shows the task as merely canceled.
