@@ -94,6 +94,8 @@ func (r *run) endBody(ctx context.Context) *stage.Event {
 		return r.ended(stage.Aborted)
 	case r.hasGivenAll():
 		return r.ended(stage.CompleteWithoutTrailers)
+	case r.summary.Progress == a2a.Interrupted && r.isPastDeadline(): // The turn is over, though the agent has left its stream open.
+		return r.ended(stage.CompleteWithoutTrailers)
 	case !r.takesOurErrors(), r.hasOnlyUnknownEvents():
 		return r.ended(stage.Aborted)
 	case r.isPastDeadline():
