@@ -33,6 +33,8 @@ type Failure struct {
 	Foreign bool
 	// NotFound says that an error is about a task that the agent does not have; Refused, about the caller's right to ask.
 	NotFound, Refused bool
+	// LacksPush says that the agent has turned a push config down because it has no push notifications.
+	LacksPush bool
 	// ForbidsRetry says that the agent has asked for the call not to be repeated, whatever the class.
 	ForbidsRetry bool
 	// WasCanceled says that the proxy has given the task up, and that the agent has confirmed its end.

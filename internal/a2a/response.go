@@ -80,12 +80,30 @@ func (r *Response) Classify(e classify.Evidence) Failure {
 	failure.isBare = r.isBare(&e, verdict)
 	if e.IsError {
 		failure.NotFound = saysNotFound(&e)
+		failure.LacksPush = saysNoPush(&e, r.Call)
 		failure.Refused = e.Status == http.StatusUnauthorized || e.Status == http.StatusForbidden || verdict.Class == classify.PolicyRefusal
 	}
 	return failure
 }
 
-const codeTaskNotFound = -32001
+const (
+	codeTaskNotFound   = -32001
+	codeNoPush         = -32003
+	codeMethodNotFound = -32601
+)
+
+// saysNoPush goes by the words too, since some servers send neither the code nor the reason over gRPC and HTTP+JSON.
+func saysNoPush(e *classify.Evidence, call *Call) bool {
+	if call.Operation != ChangePushConfig && !call.Bound {
+		return false
+	}
+	isNoPush := func(reason classify.Reason) bool { return reason.Name == "PUSH_NOTIFICATION_NOT_SUPPORTED" }
+	lacksMethod := e.Status == http.StatusNotImplemented || slices.Contains(e.Codes, codeMethodNotFound)
+	return slices.Contains(e.Codes, codeNoPush) || slices.ContainsFunc(e.Reasons, isNoPush) ||
+		call.Operation == ChangePushConfig && (lacksMethod || noPush.MatchString(e.Text[:min(len(e.Text), maxNotFound)]))
+}
+
+var noPush = regexp.MustCompile(`(?i)push notifications? (is |are )?(not |un)supported`)
 
 // maxNotFound is as far into a text as taskNotFound looks.
 const maxNotFound = 256

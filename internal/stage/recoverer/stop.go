@@ -65,7 +65,7 @@ func (n *namedTask) observeStop(ctx context.Context, event *stage.Event) (_ *sta
 	isCancel := n.request.Call.Operation == a2a.Cancel
 	switch {
 	case n.isReported, n.task.Record().Ending != "" && n.access == unasked:
-	case failure != nil && (failure.Refused || failure.NotFound && n.lostTo == "" || failure.Outcome == classify.NotStarted):
+	case failure != nil && (failure.Refused || failure.LacksPush || failure.NotFound && n.lostTo == "" || failure.Outcome == classify.NotStarted):
 		n.task.StopRefused(ctx)
 	case failure != nil && (failure.Class.Retryable() || failure.Outcome == classify.Unknown): // Unless a retry is answered, the stop takes effect by itself.
 	case n.isAgentsWholeAnswer(event) && (failure != nil || isCancel && len(event.Failures) > 0):
