@@ -191,7 +191,7 @@ func (r *repeat) answerWithTask(ctx context.Context, held task.Claim) (isAnswere
 		case isMissing:
 			return r.answerWithMissingTask()
 		case !answer.HasTask() && ctx.Err() == nil:
-			r.failAsTheGet(answer)
+			r.failAsTheGet(answer, held.TaskID)
 			return true
 		case !answer.HasTask():
 		case r.releases(answer):
@@ -257,8 +257,8 @@ func (r *repeat) releases(answer *stage.Answer) bool {
 	return hasEnded && !r.identity.isKeyed && !r.hasWaited
 }
 
-// failAsTheGet passes on why the task could not be read. It does not name the task, which the caller may have no right to.
-func (r *repeat) failAsTheGet(answer *stage.Answer) {
+// failAsTheGet passes on why the task could not be read. It names the task only if the agent has let the caller read it.
+func (r *repeat) failAsTheGet(answer *stage.Answer, taskID string) {
 	unread := problem{observe.RepeatUnread, classify.Internal, 0, http.StatusBadGateway, "The message has been sent before, and its task could not be read. It was not run again."}
 	switch {
 	case answer.IsWorthRepeating():
@@ -274,6 +274,9 @@ func (r *repeat) failAsTheGet(answer *stage.Answer) {
 	response.Status = 0 // Only the get's headers are passed on, such as its challenge to authenticate.
 	event := unread.event(&r.request, response)
 	event.Failure().Wait = answer.RetryAfter()
+	if answer.WasAllowed() {
+		event.Failure().TaskID = taskID
+	}
 	r.yield(event)
 }
 
