@@ -116,6 +116,7 @@ func New(c *config.Config, deps Dependencies) (*Directive, error) {
 	d.following = &follow.Options{Patience: d.readInterval, OutwaitsSilence: c.Stall != 0, Progress: d.settings.Progress, MaxTask: c.BufferLimit(), Memory: d.settings.Memory}
 
 	calls := &relay.Relay{Agent: d.assemble(c), Settings: d.settings, Cards: d.cards, Observer: d.observer}
+	calls.CallsForCards = c.Retry != nil && !c.DryRun
 	switch {
 	case c.Webhook:
 		d.handler = &webhook.Handler{Settings: d.settings, Observer: d.observer, NewFilter: d.pushFilter}

@@ -23,11 +23,16 @@ type Relay struct {
 	Settings *transport.Settings
 	Cards    *cardpatch.Handler
 	Observer *observe.Observer
+	// CallsForCards makes a fetch of the public card a call like any other read. Otherwise only its card is patched.
+	CallsForCards bool
 }
 
 // ServeHTTP hands a request to the handler for its kind, or straight to next if it is not A2A.
 func (rl *Relay) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	if card, isCard := rl.publicCard(r); isCard {
+		if rl.CallsForCards {
+			return rl.serveCall(w, r, next, card)
+		}
 		return rl.servePublicCard(w, r, next, card)
 	}
 	if detected, mayBeCall := dialects.Detect(r); mayBeCall {
