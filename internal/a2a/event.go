@@ -95,9 +95,11 @@ func StateOf(number uint64) State {
 	return Working
 }
 
-// Number is the reverse of [StateOf], for the states that the proxy writes: working, failed and canceled.
+// Number is the reverse of [StateOf], for the states that the proxy writes: working, completed, failed and canceled.
 func (s State) Number() uint64 {
 	switch s {
+	case Completed:
+		return tree.Completed
 	case Failed:
 		return tree.Failed
 	case Canceled:

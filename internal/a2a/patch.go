@@ -10,8 +10,10 @@ import (
 
 // Patch is a status that the proxy shows in place of the agent's. It leaves no trace of a failure of the agent's.
 type Patch struct {
-	// State is Working, Canceled or Failed.
+	// State is Working, Canceled, Failed or Completed.
 	State State
+	// Reply is the message of a completed status. Unless it is encoded already, it is made from its ID and Text.
+	Reply Message
 	// Failure is set if State is Failed.
 	Failure Failure
 	// KeepsMessage leaves a failed status the agent's message, if there is one, with the class added.
@@ -82,7 +84,13 @@ func (p Patch) ApplyToTask(task tree.Node) tree.Node {
 func (p *Patch) statusInPlaceOf(old tree.Node) tree.Node {
 	encoding := old.Encoding
 	state := encoding.NewState(old.Get(tree.State), p.State.Number())
-	if p.State != Failed {
+	switch {
+	case p.State == Completed && p.Reply.Exists():
+		reply := tree.Node{Field: tree.Message, Shape: tree.Object, Raw: p.Reply.Encoded, Encoding: encoding}
+		return encoding.NewObject(tree.Status).Set(state).Set(reply)
+	case p.State == Completed:
+		return encoding.NewObject(tree.Status).Set(state).Set(encoding.NewMessage(p.Reply.ID, p.Reply.Text))
+	case p.State != Failed:
 		return encoding.NewObject(tree.Status).Set(state)
 	}
 	if !p.KeepsMessage {

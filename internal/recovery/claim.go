@@ -50,6 +50,9 @@ func (h *handle) holdClaim(ctx context.Context, fate <-chan Event) {
 }
 
 func (h *handle) storeFate(ctx context.Context, e Event) {
+	if e.Reply != nil {
+		h.Ledger.SaveReply(ctx, h.record.PublicID, e.Reply)
+	}
 	giveUp := time.Now().Add(StartLimit)
 	for pause := range poll.Every(storePause).Looks(ctx) {
 		err := h.moveContext(ctx, e)
@@ -67,7 +70,7 @@ func (h *handle) storeFate(ctx context.Context, e Event) {
 func (h *handle) moveContext(ctx context.Context, e Event) error {
 	public := h.record.PublicContext
 	current := a2a.Storable(e.Where.ContextID)
-	if e.Kind != RunStarted || e.Origin.NamesContext || public == "" || current == "" {
+	if e.Kind == RunFailed || e.Origin.NamesContext || public == "" || current == "" {
 		return nil
 	}
 	return h.Ledger.SetContext(ctx, public, current, patientLimit)

@@ -45,6 +45,8 @@ const (
 	WorkSeen
 	// StillWaiting says that the stream which will start the next run is open.
 	StillWaiting
+	// RunReplied says that a new run has answered with a message, and not with a task.
+	RunReplied
 )
 
 // Event is one thing that has happened to a task.
@@ -54,10 +56,12 @@ type Event struct {
 	Run int
 	// By identifies the call that reports it.
 	By string
-	// Where is set by RunStarted and TaskCreated, and by a RunFailed that knows.
+	// Where is set by RunStarted, RunReplied and TaskCreated, and by a RunFailed that knows.
 	Where Location
 	// Failure is set for RunFailed. For StopAnswered it is set if the current run has failed.
 	Failure Failure
+	// Reply is set for RunReplied.
+	Reply *task.Reply
 	// HasWorked says that the answer which started a run shows work already.
 	HasWorked bool
 	// Began is when a run that has failed did, if that is known.
@@ -139,6 +143,8 @@ const (
 	ShowCanceled
 	// ShowLost is an internal failure whose outcome is unknown.
 	ShowLost
+	// ShowReply is a completed task with the message that has answered a new run.
+	ShowReply
 )
 
 // Effect is what the call that reported an event is to do next.

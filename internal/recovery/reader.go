@@ -139,6 +139,11 @@ func (r *reader) start(ctx context.Context) (Show, error) {
 		launch := send()
 		where := launch.Where
 		failure := launch.Failure
+		if launch.Reply != nil {
+			r.Gate.SeenRunning(publicID, true, time.Now())
+			claim.fate <- Event{Kind: RunReplied, Where: where, Origin: origin, Reply: launch.Reply}
+			return
+		}
 		if failure == nil {
 			claim.fate <- Event{Kind: RunStarted, Where: where, Origin: origin, HasWorked: launch.HasWorked}
 			return

@@ -180,8 +180,18 @@ func (s *Series) keepWait(ctx context.Context) (stop func()) {
 
 // Started records the task of a stream's new run. A store that fails holds the stream up for a while, and the write then goes on in the background.
 func (s *Series) Started(ctx context.Context, where Location) {
-	if s.claim != nil && !s.hasFate {
-		s.claim.fate <- Event{Kind: RunStarted, Where: where, Origin: &s.origin}
+	s.tellFate(ctx, Event{Kind: RunStarted, Where: where})
+}
+
+// Replied is Started for a new run that has answered with a message.
+func (s *Series) Replied(ctx context.Context, where Location, reply *task.Reply) {
+	s.tellFate(ctx, Event{Kind: RunReplied, Where: where, Reply: reply})
+}
+
+func (s *Series) tellFate(ctx context.Context, fate Event) {
+	if s.NeedsTask() {
+		fate.Origin = &s.origin
+		s.claim.fate <- fate
 		s.hasFate = true
 		s.endClaim(ctx)
 	}

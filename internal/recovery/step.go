@@ -45,6 +45,11 @@ func Step(r task.Record, e Event, p retry.Policy, now time.Time, jitter float64)
 		m.renewWait(!r.AwaitedUntil.IsZero())
 	case RunStarted:
 		m.runStarted()
+	case RunReplied:
+		if m.holdsClaim() {
+			m.r.HasReplied = true
+			m.end(task.Lost, ResultSuccess)
+		}
 	case RunFinished:
 		if r.IsStored() && r.Phase != task.Starting {
 			m.end(task.Stopped, ResultSuccess)
@@ -89,6 +94,8 @@ func (m *machine) runFailed() {
 	e := &m.e
 	isUndecided := r.Phase == task.Running || r.Phase == task.Inspecting
 	switch {
+	case r.HasReplied:
+		m.out.Show = ShowReply
 	case r.Ending.IsFinal():
 		m.out.Show = shownAfter[r.Ending]
 	case m.holdsClaim(), isUndecided && e.Origin != nil:

@@ -52,6 +52,8 @@ type Launch struct {
 	// Failure is nil if the run has named its task. HasWorked then says that the task shows work already.
 	Failure   *Failure
 	HasWorked bool
+	// Reply is set instead if the run has answered with a message.
+	Reply *task.Reply
 }
 
 // Open looks up the task that a call names.

@@ -18,6 +18,9 @@ type Record struct {
 	// LostTo, unless empty, says that the upstream has lost the current run, and is a digest of the caller who may know.
 	LostTo string `json:"lost_to,omitempty"`
 
+	// HasReplied says that the last run has answered with a message. Its Ending is Lost, since that run has no task.
+	HasReplied bool `json:"has_replied,omitempty"`
+
 	// HasWorked says that a status has shown work, which the task may no longer show once it has failed.
 	HasWorked bool `json:"has_worked,omitempty"`
 

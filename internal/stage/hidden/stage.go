@@ -29,7 +29,7 @@ type Stage struct {
 
 // Do implements [stage.Agent].
 func (s *Stage) Do(ctx context.Context, request stage.Request) iter.Seq[*stage.Event] {
-	if request.AsItIs || !s.Rehearses && !request.Exchange.Isolate() {
+	if request.AsItIs && request.Resend == nil || !s.Rehearses && !request.Exchange.Isolate() {
 		return s.Next.Do(ctx, request)
 	}
 	request.WillEdit()
@@ -63,6 +63,7 @@ type call struct {
 func (c *call) reveal(ctx context.Context, event *stage.Event) *stage.Event {
 	operation := c.request.Call.Operation
 	switch {
+	case c.request.Resend != nil && event.Progress != a2a.Replied: // A new run's task is judged when it is read.
 	case operation == a2a.List:
 		c.revealListed(ctx, event)
 	case operation != a2a.Get && operation != a2a.Subscribe && !operation.Sends(), len(event.Failures) > 0:

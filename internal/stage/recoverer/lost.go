@@ -79,7 +79,7 @@ func (n *namedTask) settleLostGet(ctx context.Context, kept *stage.Event) {
 		var show recovery.Show
 		show, err = n.reportFailure(ctx, run, answer.Task, answer.Failed)
 		if err == nil && show != recovery.ShowFailure {
-			err = answer.Patch(patches[show])
+			err = n.show(ctx, answer, show, false)
 		}
 	case answer.Task.State != a2a.Working:
 		n.task.Finished(ctx)

@@ -27,7 +27,7 @@ func (n *namedTask) observeRead(ctx context.Context, event *stage.Event) (_ *sta
 		return n.observeHealthy(ctx, event), false
 	case event.IsFinal: // The record has been consulted already.
 		return event, false
-	case event.Kind == frame.Whole:
+	case event.Kind == frame.Whole && !event.IsUnheld:
 		return event, true
 	}
 	// The task is too large to hold, so its failure is on its way to the caller.
@@ -44,7 +44,7 @@ func (n *namedTask) observeRead(ctx context.Context, event *stage.Event) (_ *sta
 func (n *namedTask) mayOutliveError(ctx context.Context, failure *a2a.Failure) bool {
 	// An agent refuses a subscribe to a task that has ended, as a failed run has. Some say that it is not found.
 	isRefusedAsEnded := n.request.Call.Operation == a2a.Subscribe && !failure.Refused && !failure.Class.Retryable()
-	if isRefusedAsEnded && (n.task.IsUnread() || n.task.MayRunAgain(ctx)) {
+	if isRefusedAsEnded && (n.task.IsUnread() || n.task.Record().HasReplied || n.task.MayRunAgain(ctx)) {
 		return true
 	}
 	return failure.NotFound && n.mayBeLost(ctx)
@@ -114,9 +114,7 @@ func (n *namedTask) settleFailure(ctx context.Context, kept *stage.Event) {
 		n.follow(ctx, kept.Response)
 		return
 	default:
-		patch := patches[show]
-		patch.DropsWork = failure.OutputIsWords() || n.request.FeedsStream && show == recovery.ShowWorking
-		err = kept.Patch(patch)
+		err = n.show(ctx, kept, show, failure.OutputIsWords() || n.request.FeedsStream && show == recovery.ShowWorking)
 	}
 	if err != nil {
 		kept = kept.Response.UnknownRun(classify.Answered)
@@ -149,6 +147,30 @@ var patches = map[recovery.Show]a2a.Patch{
 	}},
 }
 
+var replyGone = a2a.Patch{State: a2a.Failed, Failure: a2a.Failure{
+	Verdict: recovery.UnknownOutcome, Text: "The task was sent to the agent again and answered, and that answer is no longer available.",
+}}
+
+// patchable is an event or an answer.
+type patchable interface{ Patch(a2a.Patch) error }
+
+// show makes a failed run's task what the record says that its callers are to see. dropsWork also takes out what the run has done.
+func (n *namedTask) show(ctx context.Context, failed patchable, show recovery.Show, dropsWork bool) error {
+	patch := patches[show]
+	patch.DropsWork = dropsWork
+	if show != recovery.ShowReply {
+		return failed.Patch(patch)
+	}
+	reply, isAvailable, err := n.task.Reply(ctx, n.request.Call)
+	switch {
+	case err != nil:
+		return err
+	case !isAvailable:
+		return failed.Patch(replyGone)
+	}
+	return failed.Patch(a2a.Patch{State: a2a.Completed, Reply: reply, DropsWork: true})
+}
+
 var errHasOutput = errors.New("the subscriber has had output of a run that is being replaced")
 
 // reportFailure tells the record of a failed run that the agent has just shown this caller.
@@ -164,7 +186,7 @@ func (n *namedTask) reportFailure(ctx context.Context, run stage.Run, content *a
 	}
 	where := recovery.Location{TaskID: run.TaskID, ContextID: content.ContextID, Upstream: run.Upstream}
 	show, err := n.task.Failed(ctx, where, facts, n.agentOf(run))
-	if err == nil && show == recovery.ShowWorking && n.hasOutput {
+	if err == nil && (show == recovery.ShowWorking || show == recovery.ShowReply) && n.hasOutput {
 		err = errHasOutput
 	}
 	return show, err

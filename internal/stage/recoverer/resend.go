@@ -85,6 +85,9 @@ func (r resend) launchOf(answer *stage.Answer) recovery.Launch {
 	case answer.HasTask() && answer.Task.Kind == a2a.TaskContent && id != "":
 		where := recovery.Location{TaskID: id, ContextID: answer.Task.ContextID, Upstream: upstream}
 		return recovery.Launch{Where: where, HasWorked: answer.Task.State == a2a.Working && answer.ShowsWork()}
+	case answer.HasTask() && answer.Task.Kind == a2a.MessageContent:
+		where := recovery.Location{ContextID: answer.Task.ContextID, Upstream: upstream}
+		return recovery.Launch{Where: where, Reply: recovery.ReplyOf(r.loaded.Call(), answer.Task.Node)}
 	}
 	return recovery.Launch{Failure: &recovery.Failure{Verdict: recovery.UnknownOutcome}}
 }

@@ -65,9 +65,7 @@ func (s *subscriber) fetch(ctx context.Context) (answer *stage.Answer, isAwaited
 	case show == recovery.ShowFailure:
 		return answer, false, nil
 	}
-	patch := patches[show]
-	patch.DropsWork = isAwaited // The next run will replace it.
-	return answer, isAwaited, answer.Patch(patch)
+	return answer, isAwaited, s.show(ctx, answer, show, isAwaited) // The next run will replace the work of one that is awaited.
 }
 
 // join moves the subscriber on to the task's current run, unless it has had output of an earlier one.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage"
@@ -25,6 +26,9 @@ type attempt struct {
 	// hasFailed is for the metric, and isPassing says that the attempt's events are no longer held.
 	hasFailed, isPassing bool
 	held                 stage.Queue
+	// replies are the messages with which a stream's new run has answered. hasLostReply says that one could not be kept.
+	replies      stage.Queue
+	hasLostReply bool
 	// kept is the failure that has been set aside.
 	kept *stage.Event
 }
@@ -36,6 +40,7 @@ func (c *call) makeAttempt(ctx context.Context) (failed *attempt) {
 	c.describe()
 	c.prepareRequest()
 	defer c.holdAlarm.Stop()
+	defer a.replies.Clear()
 	for event := range c.Next.Do(ctx, c.request) {
 		goesOn := a.take(ctx, event)
 		if !goesOn {
@@ -111,6 +116,9 @@ func (a *attempt) note(ctx context.Context, event *stage.Event) {
 		a.hasWorked = a.hasWorked || event.Output
 		return
 	}
+	if a.series.NeedsTask() && a.seen.Progress == a2a.Replied && !a.hasFailed {
+		a.noteReply(ctx, event)
+	}
 	if !call.IsNewSend() || event.Kind == frame.Filler {
 		return
 	}
@@ -131,6 +139,29 @@ func (a *attempt) note(ctx context.Context, event *stage.Event) {
 	}
 	if event.Progress > a2a.Replied && a.series.IsStored() {
 		a.series.Finish(ctx)
+	}
+}
+
+// noteReply gathers the messages of a new run that has no task, so that gets can show them once the run has ended.
+func (a *attempt) noteReply(ctx context.Context, event *stage.Event) {
+	if event.HasMessage() {
+		isKept := event.Kind == frame.Whole && a.replies.Add(event)
+		a.hasLostReply = a.hasLostReply || !isKept
+	}
+	if event.Signal != stage.End || event.Ending != stage.Complete || a.hasLostReply {
+		return
+	}
+	var messages []tree.Node
+	areAllRead := a.replies.Release(func(kept *stage.Event) bool {
+		content, err := kept.Content()
+		if err != nil || content.Kind != a2a.MessageContent {
+			return false
+		}
+		messages = append(messages, content.Node)
+		return true
+	})
+	if areAllRead && len(messages) > 0 {
+		a.series.Replied(ctx, a.location(), recovery.ReplyOf(a.request.Call, messages...))
 	}
 }
 
