@@ -143,13 +143,11 @@ var behaviours = []*behaviour{
 			switch {
 			case c.streams():
 				return promise{"failed transient", 1} // The failure is an event of its own.
-			case c.protocol == gRPC && c.has(redact):
-				return promise{"error internal", 1}
-			case c.protocol == gRPC:
-				return promise{failed, 1} // A gRPC message is read whole or not at all.
+			case c.protocol == gRPC && !c.has(redact):
+				return promise{failed, 1} // A gRPC message is edited whole or not at all.
 			case c.has(redact) && c.operation == list:
 				return promise{"error internal", 1}
-			case c.has(redact):
+			case c.has(redact) && c.operation != get:
 				return promise{"error transient", 1}
 			}
 			return promise{"failed transient", 1}

@@ -73,7 +73,7 @@ func (d *Directive) withRedact(c *config.Config, next stage.Agent) stage.Agent {
 	redactor := &redact.Redactor{All: c.Redact.All, IsError: d.isErrorText, Logged: sharedStateOf[redact.Logged](d.shared), Log: d.observer.Redacted}
 	d.settings.DecodesRequests = true
 	d.pushFilter = redactor.PushFilter
-	return &redact.Stage{Next: next, Redactor: redactor}
+	return &redact.Stage{Next: next, Redactor: redactor, Unheld: sharedStateOf[redact.Unheld](d.shared)}
 }
 
 func (d *Directive) withResume(c *config.Config, next stage.Agent) stage.Agent {

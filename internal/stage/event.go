@@ -31,7 +31,7 @@ type Event struct {
 
 	// HidesWork says that the run has done something which a new run would repeat, although the event does not show it.
 	HidesWork bool
-	// IsUnheld says that an error stands in for an answer which could not be held.
+	// IsUnheld says that the event stands in for an answer which could not be held.
 	IsUnheld bool
 	// TaskIsGone says that the agent no longer has the task of a stream that was cut.
 	TaskIsGone bool

@@ -14,6 +14,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/recent"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage"
 )
 
@@ -21,7 +22,12 @@ import (
 type Stage struct {
 	Next     stage.Agent
 	Redactor *Redactor
+	Unheld   *Unheld
 }
+
+// Unheld remembers the failed tasks whose gets have been cut, because their status came only after more than max_buffer.
+// A later get of one is withheld from its start. The zero value is ready.
+type Unheld struct{ recent.Table[struct{}] }
 
 // Do implements [stage.Agent].
 func (s *Stage) Do(ctx context.Context, request stage.Request) iter.Seq[*stage.Event] {
@@ -30,17 +36,23 @@ func (s *Stage) Do(ctx context.Context, request stage.Request) iter.Seq[*stage.E
 	}
 	request.WillEdit()
 	request.Reading.Suspicious = true
+	request.Reading.Context = request.Reading.Context || request.Call.Operation == a2a.Get
 	// An error of ours may end a gRPC response before the handlers add the agent's trailers.
 	request.MayDrop = request.MayDrop || request.Call.Dialect != nil && request.Call.Dialect.Expects(request.Call) == frame.GRPC
 	return func(yield func(*stage.Event) bool) {
-		c := call{Redactor: s.Redactor, request: &request}
+		c := call{Redactor: s.Redactor, unheld: s.Unheld, request: &request}
 		for event := range s.Next.Do(ctx, request) {
 			if !request.Call.Operation.MayShowManyTasks() {
 				c.runID = cmp.Or(c.runID, event.TaskID)
+				c.contextID = cmp.Or(c.contextID, event.ContextID)
 			}
 			event = c.redact(event)
 			if event == nil {
 				continue
+			}
+			if event.IsUnheld {
+				stage.Deliver(event, yield)
+				return
 			}
 			if !yield(event) || event.Signal == stage.End {
 				return
@@ -52,10 +64,11 @@ func (s *Stage) Do(ctx context.Context, request stage.Request) iter.Seq[*stage.E
 // call is one request whose response may have a failure.
 type call struct {
 	*Redactor
+	unheld  *Unheld
 	request *stage.Request
-	// runID is the agent's id for the task, if that is known.
-	runID string
-	flow  flow
+	// runID and contextID are the agent's ids for the task and its context, if those are known.
+	runID, contextID string
+	flow             flow
 }
 
 // flow is what is known of the message that is passing in parts.
@@ -81,7 +94,7 @@ func (c *call) redact(event *stage.Event) *stage.Event {
 		return c.redactOwnAnswer(event)
 	}
 	before := c.flow
-	mayLeak := c.flow.mayLeak(&response.Response, &event.Event)
+	mayLeak := c.flow.mayLeak(&response.Response, &event.Event) || event.Kind == frame.Part && !before.hasBegun && c.isKnownAsFailed()
 	if event.Kind != frame.Part {
 		c.flow = flow{}
 	}
@@ -91,6 +104,9 @@ func (c *call) redact(event *stage.Event) *stage.Event {
 		dropEarlyCause(event)
 		return event
 	case before.hasBegun:
+		if id := c.uniqueIDOfGet(); id != "" && !c.flow.isUnread && event.Error() == nil {
+			c.unheld.Put(id, struct{}{})
+		}
 		return response.End(stage.Aborted)
 	case !before.isWithheld && c.redactWhole(event):
 		return event
@@ -99,7 +115,21 @@ func (c *call) redact(event *stage.Event) *stage.Event {
 	if c.flow.isWithheld {
 		return nil // The class may yet come.
 	}
-	return c.errorInPlaceOf(event)
+	return c.inPlaceOf(event)
+}
+
+// uniqueIDOfGet returns "" unless the call is a get, and no other task can have the id that it names.
+func (c *call) uniqueIDOfGet() string {
+	id := c.request.AgentTaskID()
+	if c.request.Call.Operation != a2a.Get || a2a.MayBeReused(id) {
+		return ""
+	}
+	return id
+}
+
+func (c *call) isKnownAsFailed() bool {
+	_, isKnown := c.unheld.Get(c.uniqueIDOfGet())
+	return isKnown
 }
 
 // isSealed reports whether a response is in an encoding that cannot be read at all.
@@ -137,7 +167,8 @@ func (c *call) redactWhole(event *stage.Event) bool {
 	return c.Redactor.redactWhole(event, c.runID)
 }
 
-func (c *call) errorInPlaceOf(event *stage.Event) *stage.Event {
+// inPlaceOf returns what stands for a message that could not be redacted: a bare failed task in a get, and otherwise an error.
+func (c *call) inPlaceOf(event *stage.Event) *stage.Event {
 	response := event.Response
 	failure := a2a.Failure{Verdict: stage.Unreadable}
 	if len(event.Failures) > 0 && response.Call.Operation != a2a.List {
@@ -150,10 +181,25 @@ func (c *call) errorInPlaceOf(event *stage.Event) *stage.Event {
 	if response.Status >= http.StatusBadRequest {
 		status = response.Status
 	}
-	replacement := response.Error(failure, status)
+	var replacement *stage.Event
+	if response.Call.Operation == a2a.Get && len(event.Failures) > 0 && !failure.IsError {
+		replacement = c.bareTask(response, failure)
+	} else {
+		replacement = response.Error(failure, status)
+	}
 	replacement.Problem = cmp.Or(event.Problem, a2a.ErrTooLarge)
 	replacement.TaskID = event.TaskID
 	replacement.IsUnheld = true
 	replacement.HidesWork = true // What the task has done is unknown, so it is not run again.
 	return replacement
+}
+
+// bareTask returns a failed task that has only its ids, and a status with the failure's text.
+func (c *call) bareTask(from *stage.Response, failure a2a.Failure) *stage.Event {
+	call := from.Call
+	event := &stage.Event{Response: c.request.Respond(from)}
+	event.ContextID = c.contextID
+	event.SetBytes(call.Dialect.EmptyTask(call, call.TaskID, cmp.Or(from.PublicContext, c.contextID)))
+	_ = event.Patch(a2a.Patch{State: a2a.Failed, Failure: failure}) // An empty task has a status.
+	return event
 }

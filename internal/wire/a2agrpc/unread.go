@@ -36,7 +36,27 @@ func (d *decoder) peek(piece frame.Piece) bool {
 	d.hasPeeked = piece.Kind == frame.Part
 	d.event = a2a.Event{Piece: piece}
 	d.readStart(piece.Bytes)
+	if d.response.Redacts {
+		d.classifyStart(piece.Bytes)
+	}
 	return true
+}
+
+// classifyStart gives the event the failure that its frame begins with, for whatever will stand in for that frame.
+func (d *decoder) classifyStart(start []byte) {
+	parent, _ := parentAtStart(d.response.Call, start)
+	if stateAtStart(parent) != tree.Failed {
+		return
+	}
+	status := protoedit.Message(startOf(parent, parentStatus))
+	if !status.Valid() {
+		status = protoedit.Message(nil).WithVarint(statusState, tree.Failed) // Its words go on past the start.
+	}
+	task := protoedit.Message(nil).WithString(parentID, d.event.TaskID).With(parentContextID, startOf(parent, parentContextID)).With(parentStatus, status)
+	var read a2a.Event
+	readParents(d.response, task, wholeMessage, &read, nil)
+	d.event.Failures = read.Failures
+	d.event.ContextID = read.ContextID
 }
 
 // readStart completes the event of a frame that cannot be read whole, from the start of that frame.
