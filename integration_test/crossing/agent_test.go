@@ -357,6 +357,7 @@ type protocolError struct {
 var (
 	internalError = protocolError{-32603, http.StatusInternalServerError, codes.Internal, "INTERNAL"}
 	taskNotFound  = protocolError{-32001, http.StatusNotFound, codes.NotFound, "NOT_FOUND"}
+	noPush        = protocolError{-32003, http.StatusBadRequest, codes.Unimplemented, "UNIMPLEMENTED"}
 	unsupported   = protocolError{-32004, http.StatusBadRequest, codes.FailedPrecondition, "FAILED_PRECONDITION"}
 )
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -30,6 +31,8 @@ const (
 	subscribe operation = "subscribe"
 	cancel    operation = "cancel"
 	list      operation = "list"
+	// setPush is not crossed with the options.
+	setPush operation = "set push config"
 )
 
 var operations = []operation{send, stream, get, subscribe, cancel, list}
@@ -62,13 +65,16 @@ func (b binding) namesKinds() bool { return b.protocol == jsonRPC && b.isOld() }
 var (
 	methods10 = map[operation]string{
 		send: "SendMessage", stream: "SendStreamingMessage", get: "GetTask", subscribe: "SubscribeToTask", cancel: "CancelTask", list: "ListTasks",
+		setPush: "CreateTaskPushNotificationConfig",
 	}
 	methods03 = map[operation]string{
 		send: "message/send", stream: "message/stream", get: "tasks/get", subscribe: "tasks/resubscribe", cancel: "tasks/cancel", list: "tasks/list",
+		setPush: "tasks/pushNotificationConfig/set",
 	}
 	routes = map[operation]string{
 		send: "POST /message:send", stream: "POST /message:stream", get: "GET /tasks/{id}",
 		subscribe: "POST /tasks/{id}:subscribe", cancel: "POST /tasks/{id}:cancel", list: "GET /tasks",
+		setPush: "POST /tasks/{id}/pushNotificationConfigs",
 	}
 )
 
@@ -122,7 +128,7 @@ func (b binding) request(o operation, taskID, params string) (method, target str
 
 // readRequest is the agent's side of request. The operation is empty for a method that the agent does not have.
 func (b binding) readRequest(r *http.Request, body []byte) (o operation, taskID string, params gjson.Result) {
-	for _, o := range operations {
+	for _, o := range slices.Concat(operations, []operation{setPush}) {
 		switch b.protocol {
 		case jsonRPC:
 			if gjson.GetBytes(body, "method").Str == b.method(o) {
@@ -135,7 +141,7 @@ func (b binding) readRequest(r *http.Request, body []byte) (o operation, taskID 
 				return o, params.Get("id").Str + strings.TrimPrefix(params.Get("name").Str, "tasks/"), params
 			}
 		case httpJSON:
-			taskID, _, _ = strings.Cut(path.Base(r.URL.Path), ":")
+			taskID, _, _ = strings.Cut(path.Base(strings.TrimSuffix(r.URL.Path, "/pushNotificationConfigs")), ":")
 			if r.Method+" "+strings.TrimPrefix(r.URL.Path, "/v1") == strings.Replace(routes[o], "{id}", taskID, 1) {
 				return o, taskID, gjson.ParseBytes(body)
 			}
@@ -217,6 +223,18 @@ func (b binding) sendParams(metadata string, blocks bool) string {
 		configuration = fmt.Sprintf(`{"blocking":%t}`, blocks)
 	}
 	return `{"message":` + b.message(messageID, "user", "Refund my order.", `"metadata":`+metadata) + `,"configuration":` + configuration + `}`
+}
+
+// pushParams returns the parameters that give a task a push config.
+func (b binding) pushParams(taskID, url string) string {
+	config := fmt.Sprintf(`"id":"hook","url":%q,"token":"the-receivers-token"`, url)
+	switch {
+	case b.namesKinds():
+		return fmt.Sprintf(`{"taskId":%q,"pushNotificationConfig":{%s}}`, taskID, config)
+	case b.isOld():
+		return fmt.Sprintf(`{"parent":"tasks/%[1]s","configId":"hook","config":{"name":"tasks/%[1]s/pushNotificationConfigs/hook","pushNotificationConfig":{%s}}}`, taskID, config)
+	}
+	return fmt.Sprintf(`{"taskId":%q,%s}`, taskID, config)
 }
 
 func (b binding) blocks(params gjson.Result) bool {

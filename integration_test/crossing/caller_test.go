@@ -96,6 +96,10 @@ func (c *caller) do(o operation) *answer {
 	return c.call(o, runID(1), "")
 }
 
+func (c *caller) setPush(url string) *answer {
+	return c.call(setPush, runID(1), c.pushParams(runID(1), url))
+}
+
 // poll gets the task until it has come to an end, or the caller's patience has.
 func (c *caller) poll() *answer {
 	giveUp := time.Now().Add(callPatience)

@@ -26,12 +26,14 @@ type step struct {
 	state, text string
 	// metadata is the event's, as JSON. The task takes it over, as on the JavaScript SDK.
 	metadata string
+	// leavesOpen says that the stream goes on after a status that ends the turn.
+	leavesOpen bool
 }
 
 // script is what a run does after it has been submitted and has begun to work.
 type script []step
 
-func (s step) endsTurn() bool { return s.state != "" && s.state != working }
+func (s step) endsTurn() bool { return s.state != "" && s.state != working && !s.leavesOpen }
 
 type agentTask struct {
 	binding
