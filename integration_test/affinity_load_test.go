@@ -102,3 +102,10 @@ func TestAffinityAndStoreHaveJSONTwins(t *testing.T) {
 		refusedWith(t, output, c[2])
 	}
 }
+
+func TestDrainIsRefusedWithoutThePolicy(t *testing.T) {
+	t.Parallel()
+	upstream := closedAddress(t)
+	proxy := startCaddy(t, balancedSite("drain 1m", "a2a", upstream))
+	contains(t, fmt.Sprint(proxy.Reload(testContext(t), site("drain 1m", upstream))), "drain needs `lb_policy a2a`")
+}
