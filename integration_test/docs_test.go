@@ -29,17 +29,34 @@ func pages(t *testing.T, patterns ...string) map[string]string {
 	return texts
 }
 
+var upstreamInJSON = regexp.MustCompile(`"dial":"([^"]*)"|"dynamic_upstreams":\{"name":"([^"]*)"`)
+
+// requireLoopbackUpstreams keeps a test from calling a host that a page names as an example.
+func requireLoopbackUpstreams(t *testing.T, caddyfile string) {
+	t.Helper()
+	adapted, err := adaptCaddyfile(strings.ReplaceAll(caddyfile, "{$PORT}", "1"))
+	must(t, err)
+	for _, match := range upstreamInJSON.FindAllStringSubmatch(string(adapted), -1) {
+		if upstream := match[1] + match[2]; !strings.HasPrefix(upstream, "127.0.0.1") {
+			t.Fatalf("the test has no stand-in for %s", upstream)
+		}
+	}
+}
+
 func TestEachGuidesCaddyfilesServeARealAgent(t *testing.T) {
 	t.Parallel()
 	const listen = "http://127.0.0.1:{$PORT}"
 	agent := startAgent(t, "go-2").HTTP
-	onLoopback := strings.NewReplacer("agents.example.com", listen, "http://localhost:8080", listen, "localhost:9999", agent, "agent1:9999", agent, "agent2:9999", agent)
+	onLoopback := strings.NewReplacer("agents.example.com", listen, "http://localhost:8080", listen, "localhost:9999", agent, "agent1:9999", agent, "agent2:9999", agent,
+		"billing-headless.agents.svc.cluster.local 9999", strings.Replace(agent, ":", " ", 1))
 	env := []string{"RECOVER_SECRET=" + strings.Repeat("s", 32), "DATABASE_URL=postgres://caddy@" + startMock(t, http.NotFound) + "/a2a"}
 	for file, text := range pages(t, "README.md", "docs/guides/*.md") {
 		blocks := regexp.MustCompile("(?s)```caddyfile\n(.*?)```").FindAllStringSubmatch(text, -1)
 		equal(t, file+" has a Caddyfile", len(blocks) > 0, true)
 		for _, block := range blocks {
-			proxy := startCaddy(t, onLoopback.Replace(block[1]), env...)
+			caddyfile := onLoopback.Replace(block[1])
+			requireLoopbackUpstreams(t, caddyfile)
+			proxy := startCaddy(t, caddyfile, env...)
 			result := call(t, client.Request{SDK: "go-2", Binding: client.JSONRPC, BaseURL: proxy.URL, Operation: client.Send, Text: "fail " + outOfCredit})
 			want := "budget-exhausted"
 			if strings.Contains(block[1], "dry_run") {
