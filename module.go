@@ -128,6 +128,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 //		hidden_failures
 //		deduplicate   [<window>]
 //		redact        [all]
+//		map_push_url  <from> <to>
 //		rule <class> {
 //			state  completed|failed
 //			text   <regexp>
@@ -159,7 +160,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 //		}
 //	}
 //
-// Every line is optional. The lines rule, text, field, path, map_url and progress may be repeated.
+// Every line is optional. The lines map_push_url, rule, text, field, path, map_url and progress may be repeated.
 func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	parsed, err := syntax.Parse(d)
 	if err != nil {

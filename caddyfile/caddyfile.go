@@ -55,6 +55,10 @@ func directiveOptions(c *config.Config) []option {
 			}
 			return nil
 		}},
+		{syntax: "map_push_url <from> <to>", repeatable: true, set: func(args []string) error {
+			c.MapPushURLs = append(c.MapPushURLs, config.PushMapping{From: args[0], To: args[1]})
+			return nil
+		}},
 		{syntax: "rule <class>", repeatable: true, open: func(args []string) ([]option, error) {
 			c.Rules = append(c.Rules, config.Rule{Class: args[0]})
 			return ruleOptions(&c.Rules[len(c.Rules)-1], len(c.Rules)), checkClass(args[0])

@@ -118,6 +118,11 @@ type Config struct {
 	// Takes the agent's words out of its failures; `{}` uses the defaults. If omitted, they are kept.
 	Redact *Redact `json:"redact,omitempty"`
 
+	// Points callers' push notification configs at other URLs, where a handler with `webhook` can
+	// classify and redact the pushes. Answers show the callers' own URLs. With `redact`, a
+	// config that no entry maps is refused.
+	MapPushURLs []PushMapping `json:"map_push_urls,omitempty"`
+
 	// Enables retries of transient failures; `{}` uses the defaults. If omitted,
 	// nothing is retried.
 	Retry *Retry `json:"retry,omitempty"`
@@ -170,6 +175,8 @@ func (c *Config) check(firstRule int) error {
 		return errors.New("deduplicate's window must be a positive duration, such as 24h")
 	case c.Webhook && c.Deduplicate != nil:
 		return errors.New("webhook stands in front of a receiver, so it has no send to deduplicate")
+	case c.Webhook && len(c.MapPushURLs) > 0:
+		return errors.New("webhook stands in front of a receiver; map_push_url belongs in the directive in front of the agent")
 	case c.Webhook && c.Resume != nil:
 		return errors.New("webhook stands in front of a receiver, so it has no stream to resume")
 	case c.Webhook && (c.Retry != nil || c.Card != nil || c.Deadline != 0):
@@ -179,6 +186,9 @@ func (c *Config) check(firstRule int) error {
 		return err
 	}
 	if _, err := c.Card.options(); err != nil {
+		return err
+	}
+	if _, err := c.PushURLs(); err != nil {
 		return err
 	}
 	return c.Retry.check()

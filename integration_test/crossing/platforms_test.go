@@ -60,7 +60,7 @@ func (a *agent) renamesHistory() {
 	}
 }
 
-var words = regexp.MustCompile(`<\w+>`)
+var markedWords = regexp.MustCompile(`<\w+>`)
 
 func TestAStreamGetsEachMessageOnceThoughItsIDsChange(t *testing.T) {
 	for name, said := range map[string]string{"distinct": "<a> <b> <c> <d> <e> <f>", "repeated": "<a> <b> <a> <a> <b> <a>"} {
@@ -76,7 +76,7 @@ func TestAStreamGetsEachMessageOnceThoughItsIDsChange(t *testing.T) {
 				c.agent.setFault(cuts, stream)
 				got := c.do(stream)
 				c.require(got, completed, 1)
-				if heard := strings.Join(words.FindAllString(string(got.body), -1), " "); heard != said+" <end>" {
+				if heard := strings.Join(markedWords.FindAllString(string(got.body), -1), " "); heard != said+" <end>" {
 					t.Errorf("the caller got %s", heard)
 				}
 			})

@@ -73,8 +73,10 @@ type Call struct {
 	// HasKey says that a send has an idempotency key. Key is that, if it is a string and could be read.
 	HasKey bool
 	Key    string
-	// SeeksKey asks for HasKey even if the request is too large to read.
-	SeeksKey bool
+	// HasPush says that a send has a push config, or may have one where it could not be read.
+	HasPush bool
+	// SeeksToEnd asks for HasKey and HasPush even if the request is too large to read.
+	SeeksToEnd bool
 	// ReturnsAtOnce says that a send does not wait for its task's end.
 	ReturnsAtOnce bool
 	// Bound says that a send names a task or carries a push notification config.

@@ -1,6 +1,7 @@
 package a2a
 
 import (
+	"cmp"
 	"net/http"
 	"strconv"
 	"time"
@@ -9,7 +10,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 )
 
-// Retargeting is the changes that point a request at the current runs of its tasks.
+// Retargeting is the changes that point a request at the current runs of its tasks, and its pushes at the operator's site.
 type Retargeting struct {
 	// TaskIDs has the agent's ids, by those that the caller knows.
 	TaskIDs map[string]string
@@ -17,11 +18,13 @@ type Retargeting struct {
 	ContextID string
 	// Remaining, unless zero, replaces the time that a send's message says is left.
 	Remaining time.Duration
+	// PushURLs has the URLs that the agent is to push to, by those that the caller has given.
+	PushURLs map[string]string
 }
 
 // IsZero reports whether there is nothing to change.
 func (r Retargeting) IsZero() bool {
-	return len(r.TaskIDs) == 0 && r.ContextID == "" && r.Remaining == 0
+	return len(r.TaskIDs) == 0 && r.ContextID == "" && r.Remaining == 0 && len(r.PushURLs) == 0
 }
 
 // The places that a retargeting may change, in a send and in any other request.
@@ -52,6 +55,9 @@ func (r Retargeting) Apply(call *Call, request OwnRequest, header http.Header) (
 			return r.change(node)
 		})
 	})
+	if len(r.PushURLs) > 0 {
+		root = EditPushURLs(root, func(url string) string { return cmp.Or(r.PushURLs[url], url) })
+	}
 	request.Body = call.Dialect.FrameRequest(request.Body, root)
 	request.URL = call.Dialect.RetargetURL(call, request.URL, r)
 	return request, nil

@@ -7,6 +7,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage/deduplicate"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage/hidden"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/stage/push"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage/recoverer"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage/redact"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage/report"
@@ -23,6 +24,7 @@ func (d *Directive) assemble(c *config.Config) stage.Agent {
 	var agent stage.Agent = transport.Agent{}
 	for _, wrap := range []func(*config.Config, stage.Agent) stage.Agent{
 		d.withRoute, d.withStall, d.withHidden, d.withRedact, d.withResume, d.withRecoveredTasks, d.withReport, d.withRetry, d.withRecoveredSends, d.withDeduplicate,
+		d.withPush,
 	} {
 		agent = wrap(c, agent)
 	}
@@ -128,7 +130,7 @@ func (d *Directive) withDeduplicate(c *config.Config, next stage.Agent) stage.Ag
 		return &deduplicate.Rehearsal{Next: next, Deduper: deduper}
 	}
 	d.keepsLargeRequests = true
-	d.settings.SeeksKeys = true
+	d.settings.SeeksToEnd = true
 	d.settings.DecodesRequests = true
 	following := *d.following
 	following.OutwaitsSilence = true // A repeat waits for as long as the first copy would have.
@@ -136,4 +138,15 @@ func (d *Directive) withDeduplicate(c *config.Config, next stage.Agent) stage.Ag
 		Next: next, Deduper: deduper, Following: &following, Idempotent: d.settings.Idempotent,
 		DetachedLimit: d.settings.Deadline, Exiting: d.exiting, OnOtherCaller: d.observer.KeyOfOtherCaller,
 	}
+}
+
+func (d *Directive) withPush(c *config.Config, next stage.Agent) stage.Agent {
+	urls, _ := c.PushURLs() // They have been checked.
+	if len(urls) == 0 && c.Redact == nil || c.DryRun {
+		return next
+	}
+	d.keepsLargeRequests = d.keepsLargeRequests || len(urls) > 0
+	d.settings.SeeksToEnd = d.settings.SeeksToEnd || c.Redact != nil
+	d.settings.DecodesRequests = true
+	return &push.Stage{Next: next, URLs: urls, ReversedURLs: urls.Reversed(), RefusesUnmapped: c.Redact != nil, OnRefusal: d.observer.PushRefused}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/caller"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
@@ -147,13 +148,16 @@ type Exchange interface {
 	AwaitBody()
 	// DrainBody reads the rest of a body that will not be sent, because the JSON-RPC id may come last.
 	DrainBody()
-	// WithholdIfKeyed keeps the end of the body from the agent if the body has an idempotency key. The answer is then the refusal.
-	WithholdIfKeyed(refusal func(*Response) *Event)
+	// WithholdIf keeps the end of the body from the agent once the body has shown a call that is to be refused. The answer
+	// is then the refusal. isRefused may be called on any goroutine.
+	WithholdIf(isRefused func(*a2a.Call) bool, refusal func(*Response) *Event)
 	// WasSent reports whether the request had a text.
 	WasSent(text string) bool
 
 	// Caller returns all that may tell the caller of an isolated request from another.
 	Caller() caller.Caller
+	// Tree parses the body of an isolated request. It fails unless that body has been kept whole.
+	Tree() (tree.Node, error)
 	// MessageJSON returns the message of an isolated send, in a form that is only for telling whether two are the same.
 	MessageJSON() (string, error)
 	// Save returns an isolated send with all that is needed to make it again, in this session, as the same caller.

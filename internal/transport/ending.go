@@ -45,7 +45,7 @@ func (r *run) endWithoutResponse(hasCallerLeft bool) *stage.Event {
 	r.noteAnswered()
 	isCall := x.Call.Operation != ""
 	if x.intake.Refuses() && isCall {
-		return x.refusal(&r.response)
+		return x.intake.refusedBy.Load().refusal(&r.response)
 	}
 	cause := r.attempt.Err
 	fault, isFault := r.attempt.Fault()

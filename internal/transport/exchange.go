@@ -8,6 +8,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/attempt"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/caller"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
@@ -31,8 +32,6 @@ type Exchange struct {
 	identity string
 	// keepers counts the stages that may yet send the body again.
 	keepers int
-	// refusal is the answer to a request whose end is being withheld.
-	refusal func(*stage.Response) *stage.Event
 	// first saves most calls an allocation.
 	first run
 }
@@ -125,10 +124,9 @@ func (x *Exchange) DrainBody() {
 	x.Recognize()
 }
 
-// WithholdIfKeyed implements [stage.Exchange].
-func (x *Exchange) WithholdIfKeyed(refusal func(*stage.Response) *stage.Event) {
-	x.refusal = refusal
-	x.intake.refuseKey()
+// WithholdIf implements [stage.Exchange].
+func (x *Exchange) WithholdIf(isRefused func(*a2a.Call) bool, refusal func(*stage.Response) *stage.Event) {
+	x.intake.addGuard(&guard{isRefused, refusal})
 }
 
 // WasSent implements [stage.Exchange].
@@ -144,6 +142,15 @@ func (x *Exchange) Caller() caller.Caller {
 }
 
 var errNotKept = errors.New("the request was not kept")
+
+// Tree implements [stage.Exchange].
+func (x *Exchange) Tree() (tree.Node, error) {
+	request, isKept := x.Request.Copy()
+	if !isKept {
+		return tree.Node{}, errNotKept
+	}
+	return x.Call.Dialect.ParseRequest(&x.Call, request.Body, request.Header)
+}
 
 // MessageJSON implements [stage.Exchange].
 func (x *Exchange) MessageJSON() (string, error) {

@@ -16,12 +16,13 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/httpmsg"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/memory"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/sent"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/stage"
 )
 
 // intake learns what call a request is, from its body as that is read ahead or
 // sent on, and remembers what later handlers may change.
 type intake struct {
-	// mu guards reader, limits, words and refusesKey, since the transport's goroutine may feed the reader.
+	// mu guards reader, limits, words and guards, since the transport's goroutine may feed the reader.
 	mu sync.Mutex
 	// reader is nil if there is no more to learn than call and recognition.
 	reader      a2a.RequestReader
@@ -30,9 +31,9 @@ type intake struct {
 	recognition a2a.Recognition
 	// words is nil unless the request's words are remembered.
 	words *sent.Words
-	// refusesKey says that the request flows, so that an idempotency key in it could not be honoured. isRefused says that a key has been found.
-	refusesKey bool
-	isRefused  atomic.Bool
+	// guards watch a request that flows. refusedBy is the first that has refused it, or nil.
+	guards    []*guard
+	refusedBy atomic.Pointer[guard]
 
 	// isNamedInBody says that it takes the body to know the call.
 	isNamedInBody bool
@@ -44,6 +45,12 @@ type intake struct {
 	acceptEncoding []string
 	isFromBrowser  bool
 	isHTTP1        bool
+}
+
+// guard is what a stage has given to [stage.Exchange.WithholdIf].
+type guard struct {
+	isRefused func(*a2a.Call) bool
+	refusal   func(*stage.Response) *stage.Event
 }
 
 // Open reads the start of the request, and gets it ready for its attempts. It reports false if the request has proved not to be A2A.
@@ -85,7 +92,7 @@ func (x *Exchange) Open(r *http.Request, detected a2a.Call) bool {
 }
 
 func (in *intake) begin(r *http.Request, detected a2a.Call, settings *Settings, limit int) {
-	detected.SeeksKey = settings.SeeksKeys
+	detected.SeeksToEnd = settings.SeeksToEnd
 	in.call = detected
 	in.recognition = a2a.Recognised
 	in.isNamedInBody = detected.Operation == ""
@@ -131,22 +138,28 @@ func (in *intake) Scan(p []byte) (keep bool) {
 		in.words.Scan(p)
 	}
 	call, recognition := in.reader.Call()
-	if in.refusesKey && call.HasKey && recognition != a2a.NotA2A {
-		in.isRefused.Store(true)
+	if len(in.guards) > 0 && recognition != a2a.NotA2A {
+		in.askGuards(call, in.guards...)
 	}
 	return recognition == a2a.Undecided || recognition == a2a.Recognised && call.Operation != a2a.Other
 }
 
 // Refuses implements [attempt.Tap].
-func (in *intake) Refuses() bool { return in.isRefused.Load() }
+func (in *intake) Refuses() bool { return in.refusedBy.Load() != nil }
 
-// refuseKey has the rest of a request withheld once the request has shown a key.
-func (in *intake) refuseKey() {
+func (in *intake) addGuard(added *guard) {
 	in.mu.Lock()
-	in.refusesKey = true
+	in.guards = append(in.guards, added)
 	in.mu.Unlock()
-	if call, _ := in.current(); call.HasKey {
-		in.isRefused.Store(true)
+	call, _ := in.current()
+	in.askGuards(call, added)
+}
+
+func (in *intake) askGuards(call a2a.Call, guards ...*guard) {
+	for _, asked := range guards {
+		if asked.isRefused(&call) {
+			in.refusedBy.CompareAndSwap(nil, asked)
+		}
 	}
 }
 
@@ -177,7 +190,7 @@ func (in *intake) isStarved() bool {
 func (in *intake) close() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.reader != nil && in.call.SeeksKey {
+	if in.reader != nil && in.call.SeeksToEnd {
 		in.reader.Stop()
 	}
 	in.limits.Memory.Release()

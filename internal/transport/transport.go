@@ -35,8 +35,8 @@ type Settings struct {
 
 	// KeepsLargeRequests reports whether a request is kept up to MaxBuffer, because some stage may send it again.
 	KeepsLargeRequests func() bool
-	// SeeksKeys looks for an idempotency key even in a request that is too large to read.
-	SeeksKeys bool
+	// SeeksToEnd looks for an idempotency key and a push config even in a request that is too large to read.
+	SeeksToEnd bool
 	// RemembersWords is needed for [stage.Exchange.WasSent].
 	RemembersWords bool
 	// DecodesRequests makes a compressed call a plain one, and refuses it if that cannot be done.

@@ -23,6 +23,8 @@ const (
 	Artifact
 	Configuration
 	PushConfig
+	// Receiver has a push config's URL up to 0.3. Later versions have that in the [PushConfig] itself.
+	Receiver
 
 	// These are lists. A node of one that is not the [List] itself is an element.
 	Tasks
@@ -40,6 +42,8 @@ const (
 	ArtifactID
 	// ResourceName is 0.3's tasks/{id}, perhaps with more after the id.
 	ResourceName
+	// URL is where pushes go.
+	URL
 
 	// These are read with [Node.Number].
 	State

@@ -68,7 +68,8 @@ func (s *Stage) Do(ctx context.Context, request stage.Request) iter.Seq[*stage.E
 			}
 		}
 		if exchange.Body().Keeping != a2a.Whole {
-			exchange.WithholdIfKeyed(func(response *stage.Response) *stage.Event { return notHeld(&request, response) })
+			hasKey := func(call *a2a.Call) bool { return call.HasKey }
+			exchange.WithholdIf(hasKey, func(response *stage.Response) *stage.Event { return notHeld(&request, response) })
 		}
 		stage.Forward(s.Next.Do(ctx, request), yield)
 	}

@@ -26,7 +26,9 @@ const (
 
 	listConfigsTask, listedConfigs  = 1, 1
 	configName, createdConfig       = 1, 3 // in 0.3
+	configReceiver, receiverURL     = 2, 2 // in 0.3
 	configTaskID, listConfigsTenant = 3, 4 // in 1.0
+	configURL                       = 4    // in 1.0
 
 	partText       = 1
 	dataPartStruct = 1 // in 0.3

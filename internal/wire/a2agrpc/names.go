@@ -44,10 +44,12 @@ func layoutsOf(version a2a.Version) *layouts {
 			parentID: tree.TaskID, parentContextID: tree.ContextID, eventArtifact: tree.Artifact,
 			eventAppend: tree.Append, eventLastChunk: tree.LastChunk, artifactEventMetadata: tree.Metadata,
 		},
-		tree.PushConfig: {configName: tree.ResourceName},
+		tree.PushConfig:    {configName: tree.ResourceName, configReceiver: tree.Receiver},
+		tree.Receiver:      {receiverURL: tree.URL},
+		tree.Configuration: {configPush: tree.Receiver},
 	}
 	if version == a2a.V10 {
-		all[tree.PushConfig] = layout{configTaskID: tree.TaskID}
+		all[tree.PushConfig] = layout{configTaskID: tree.TaskID, configURL: tree.URL}
 		all[tree.Configuration] = layout{configPush: tree.PushConfig}
 	}
 	all[tree.PushConfigs] = all[tree.PushConfig]
@@ -90,6 +92,8 @@ func requestLayout(call *a2a.Call) (request layout) {
 		return request.with(numbers.listContext, tree.ContextID)
 	case call.Version != a2a.V10 && call.Method == createConfig:
 		request = request.with(createdConfig, tree.PushConfig)
+	case call.Method == createConfig:
+		request = request.with(configURL, tree.URL)
 	}
 	return request.with(taskField(call), tree.TaskID)
 }

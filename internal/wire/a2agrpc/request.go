@@ -19,8 +19,8 @@ type requestReader struct {
 	received int
 	// length is the length of the first frame, once that frame has been read.
 	length int
-	// seeker is nil unless that frame is too large to read, and its key is sought.
-	seeker *keySeeker
+	// seeker is nil unless that frame is too large to read, and is searched as it flows.
+	seeker *seeker
 }
 
 // ReadRequest implements [a2a.Dialect].
@@ -35,7 +35,7 @@ func (r *requestReader) Scan(p []byte) {
 	before := r.received
 	r.received += len(p)
 	if r.length >= 0 {
-		r.seekKey(p)
+		r.seek(p)
 		return
 	}
 	r.framer.Feed(p)
@@ -49,15 +49,15 @@ func (r *requestReader) Scan(p []byte) {
 	message, err := frame.GRPCMessage(piece.Bytes, r.encoding, r.framer.Limits)
 	readRequest(&r.call, message)
 	r.call.Ambiguous = r.call.Ambiguous || err != nil
-	if err != nil && r.call.SeeksKey && r.call.Operation.Sends() {
-		r.seeker = newKeySeeker(piece.Bytes)
-		r.seekKey(p[r.length-before:])
+	if err != nil && r.call.SeeksToEnd && r.call.Operation.Sends() {
+		r.seeker = newSeeker(&r.call, piece.Bytes)
+		r.seek(p[r.length-before:])
 	}
 }
 
-func (r *requestReader) seekKey(p []byte) {
+func (r *requestReader) seek(p []byte) {
 	if r.seeker != nil {
-		r.call.HasKey = r.seeker.finds(p)
+		r.seeker.feed(p)
 	}
 }
 
@@ -93,7 +93,10 @@ func readRequest(call *a2a.Call, encoded []byte) {
 		for id := range message.Each(messageReferences) {
 			call.AddReference(id)
 		}
-		call.Bound = call.TaskID != "" || config.Get(configPush) != nil
+		for each := range request.Each(fields.requestConfig) {
+			call.HasPush = call.HasPush || each.Get(configPush) != nil
+		}
+		call.Bound = call.TaskID != "" || call.HasPush
 		if key := structField(message.Merged(messageMetadata), a2a.IdempotencyKey); key.Number != 0 {
 			call.HasKey = true
 			call.Key = scalar(key).Str

@@ -1,7 +1,6 @@
 package a2agrpc
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"math"
@@ -50,71 +49,4 @@ func (Dialect) MessageJSON(call *a2a.Call, body []byte, header http.Header, limi
 		}
 	}
 	return fmt.Sprintf(`%s,"%x"]`, w.out.Bytes(), others.Sum(nil)), nil
-}
-
-// keyEntry is how the idempotency key's entry in a Struct begins.
-var keyEntry = protoedit.Message(nil).WithString(mapKey, a2a.IdempotencyKey)
-
-// maxSoughtRatio bounds the work that a compressed message can cause. gzip cannot reach it on anything but a run of one byte.
-const maxSoughtRatio = 500
-
-// keySeeker looks for that in a frame as it flows.
-type keySeeker struct {
-	// gunzip is nil if the frame is not compressed.
-	gunzip *frame.Gunzip
-	// tail is the end of what has been searched, and allowance how much more may be.
-	tail      []byte
-	allowance int
-	found     bool
-}
-
-func newKeySeeker(start []byte) *keySeeker {
-	s := new(keySeeker)
-	if start[0] != 0 {
-		s.gunzip = frame.NewGunzip()
-	}
-	s.finds(start[min(frame.GRPCHeaderSize, len(start)):])
-	return s
-}
-
-// finds reports whether the frame has had the key so far.
-func (s *keySeeker) finds(p []byte) bool {
-	if s.gunzip == nil {
-		s.search(p)
-		return s.found
-	}
-	if s.allowance < 0 {
-		return s.found
-	}
-	s.allowance += maxSoughtRatio * len(p)
-	for s.gunzip.Feed(p); !s.found && s.allowance >= 0; {
-		chunk, err := s.gunzip.Next()
-		if err != nil {
-			s.allowance = -1
-		}
-		if chunk == nil {
-			break
-		}
-		s.allowance -= len(chunk)
-		s.search(chunk)
-	}
-	return s.found
-}
-
-func (s *keySeeker) search(p []byte) {
-	size := len(keyEntry)
-	s.tail = append(s.tail, p[:min(size, len(p))]...)
-	s.found = s.found || bytes.Contains(s.tail, keyEntry) || bytes.Contains(p, keyEntry)
-	if len(p) > size {
-		s.tail = append(s.tail[:0], p[len(p)-size:]...)
-	} else {
-		s.tail = append(s.tail[:0], s.tail[max(0, len(s.tail)-size):]...)
-	}
-}
-
-func (s *keySeeker) close() {
-	if s.gunzip != nil {
-		s.gunzip.Close()
-		s.allowance = -1
-	}
 }

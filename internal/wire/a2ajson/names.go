@@ -13,6 +13,7 @@ var spellings = map[tree.Field][]string{
 	tree.Result: {"result"}, tree.Task: {"task"}, tree.StatusUpdate: {"statusUpdate"}, tree.ArtifactUpdate: {"artifactUpdate"},
 	tree.Message: {"message"}, tree.Status: {"status"}, tree.Artifact: {"artifact"},
 	tree.Configuration: {"configuration"}, tree.PushConfig: {"taskPushNotificationConfig", "config"},
+	tree.Receiver: {"pushNotificationConfig", "pushNotification"},
 
 	tree.Tasks: {"tasks"}, tree.History: {"history"}, tree.Artifacts: {"artifacts"}, tree.Parts: {"parts", "content"},
 	tree.PushConfigs: {"configs"}, tree.References: {"referenceTaskIds"}, tree.Extensions: {"extensions"},
@@ -54,6 +55,8 @@ func fieldOf(call *a2a.Call, owner tree.Field, name, value string) tree.Field {
 		return resultField(value)
 	case field == tree.Name && (isRequest || owner == tree.PushConfig), name == "parent" && isRequest:
 		return tree.ResourceName
+	case field == tree.File && name == "url" && owner != tree.Parts:
+		return tree.URL
 	case field != tree.Unknown:
 		return field
 	case name == "update" && owner == tree.Status, name == "msg" && owner == tree.Result, name == "request" && isRequest:

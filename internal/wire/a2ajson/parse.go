@@ -27,7 +27,8 @@ func (b Binding) Parse(response *a2a.Response, message []byte) (tree.Node, error
 		field = tree.Envelope
 	}
 	root := encoding{response.Call}.member(field, raw)
-	if !root.IsObject() && (root.Shape != tree.List || !response.Call.Operation.MayShowManyTasks()) {
+	mayBeList := response.Call.Operation.MayShowManyTasks() || response.Call.Operation == a2a.ReadPushConfig
+	if !root.IsObject() && (root.Shape != tree.List || !mayBeList) {
 		return tree.Node{}, a2a.ErrNoContent
 	}
 	return root, nil

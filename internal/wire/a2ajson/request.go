@@ -3,6 +3,7 @@ package a2ajson
 import (
 	"bytes"
 	"net/http"
+	"regexp"
 	"sync"
 
 	"github.com/tidwall/gjson"
@@ -62,6 +63,7 @@ func requestSchema(prefixes ...string) *jsonscan.Schema {
 	schema.Add("params.id", atParamsID)
 	schema.Add("params.taskId", atParamsTaskID)
 	schema.Add("params.contextId", atListedContext)
+	schema.Add("params.pushNotification", atPushConfig) // 0.1 has it here.
 	for _, params := range prefixes {
 		for _, message := range []string{params + "message", params + "request"} {
 			schema.Add(message, atSentMessage)
@@ -127,6 +129,8 @@ func (b Binding) ReadRequest(call a2a.Call, _ http.Header, _ *frame.Limits) a2a.
 	return r
 }
 
+var mentionsPush = regexp.MustCompile(`(?i)push_?notification`)
+
 var requestReaders = sync.Pool{New: func() any { return new(requestReader) }}
 
 func (*requestReader) Stop() {}
@@ -139,6 +143,9 @@ func (r *requestReader) Scan(p []byte) {
 	}
 	err := r.scanner.Scan(p)
 	r.identify()
+	if err != nil && r.call.SeeksToEnd {
+		r.call.HasPush = r.call.HasPush || mentionsPush.Match(p) // A lenient agent may read on.
+	}
 	if r.call.Operation == "" && (err != nil || r.scanner.Complete()) {
 		r.foreign = true
 	}
@@ -234,6 +241,7 @@ func (r *requestReader) Begin(mark jsonscan.Mark, _ int64, first byte) int {
 	case atPushConfig, atContinuedTask:
 		// Go by presence, since the value may be too long to keep.
 		r.call.Bound = r.call.Bound || first != 'n' && (mark == atPushConfig || first != '"')
+		r.call.HasPush = r.call.HasPush || mark == atPushConfig && first != 'n'
 	case atHistoryLength:
 		r.call.TrimsHistory = r.call.TrimsHistory || first != 'n'
 	case atParamsTaskID:
