@@ -128,6 +128,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 //		hidden_failures
 //		deduplicate   [<window>]
 //		redact        [all]
+//		advise
 //		map_push_url  <from> <to>
 //		rule <class> {
 //			state  completed|failed

@@ -55,6 +55,7 @@ func directiveOptions(c *config.Config) []option {
 			}
 			return nil
 		}},
+		{syntax: "advise", set: setFlag(&c.Advise)},
 		{syntax: "map_push_url <from> <to>", repeatable: true, set: func(args []string) error {
 			c.MapPushURLs = append(c.MapPushURLs, config.PushMapping{From: args[0], To: args[1]})
 			return nil

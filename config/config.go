@@ -118,6 +118,10 @@ type Config struct {
 	// Takes the agent's words out of its failures; `{}` uses the defaults. If omitted, they are kept.
 	Redact *Redact `json:"redact,omitempty"`
 
+	// If true, each failure's text gains a last line with its class and what to do about it, for
+	// models and clients that read only text.
+	Advise bool `json:"advise,omitempty"`
+
 	// Points callers' push notification configs at other URLs, where a handler with `webhook` can
 	// classify and redact the pushes. Answers show the callers' own URLs. With `redact`, a
 	// config that no entry maps is refused.
@@ -177,6 +181,8 @@ func (c *Config) check(firstRule int) error {
 		return errors.New("webhook stands in front of a receiver, so it has no send to deduplicate")
 	case c.Webhook && len(c.MapPushURLs) > 0:
 		return errors.New("webhook stands in front of a receiver; map_push_url belongs in the directive in front of the agent")
+	case c.Webhook && c.Advise:
+		return errors.New("webhook stands in front of a receiver; advise belongs in the directive in front of the agent")
 	case c.Webhook && c.Resume != nil:
 		return errors.New("webhook stands in front of a receiver, so it has no stream to resume")
 	case c.Webhook && (c.Retry != nil || c.Card != nil || c.Deadline != 0):

@@ -86,6 +86,12 @@ func (c crossing) check(t *testing.T, caller *caller) {
 		t.Errorf("the caller was shown the tasks %q", got.taskIDs)
 	}
 	c.checkAnswer(t, caller, got)
+	if c.has(advises) && !strings.Contains(c.name, "past max_buffer") {
+		_, class, hasClass := strings.Cut(got.end, " ")
+		if hasClass && got.end != noAnswer {
+			caller.requireAdvice(got, "Failure class: "+class+".")
+		}
+	}
 	c.checkAftermath(t, caller, got)
 	if c.has(redact) && !c.passesErrorAsAnswer() {
 		requireNoSecret(t, caller)

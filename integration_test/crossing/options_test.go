@@ -17,6 +17,7 @@ const (
 	redact         option = "redact"
 	deadline       option = "deadline 60s"
 	drain          option = "drain 30s"
+	advises        option = "advise"
 	mapsPushes     option = "map_push_url https://receiver.test/hooks http://caddy.test/pushes"
 	dryRun         option = "dry_run"
 	identifies     option = "caller {http.request.header.X-User}"
@@ -38,7 +39,7 @@ const (
 
 // A new option joins the crossing by being added to one of these lists.
 var (
-	directiveOptions = options{resume, stall, hiddenFailures, deduplicate, redact, deadline, drain, mapsPushes, dryRun, identifies}
+	directiveOptions = options{resume, stall, hiddenFailures, deduplicate, redact, deadline, drain, advises, mapsPushes, dryRun, identifies}
 	retryOptions     = options{recovers, idempotent, unexplained}
 	allOptions       = slices.Concat(directiveOptions, options{retry}, retryOptions, options{balanced})
 )

@@ -17,14 +17,6 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/wire/a2ajson"
 )
 
-var advice = map[classify.Class]string{
-	classify.InvalidRequest:  "Fix the request; never retry it as it is.",
-	classify.Transient:       "Retry with back-off.",
-	classify.PolicyRefusal:   "Take it to a person; do not retry.",
-	classify.BudgetExhausted: "Retry only with a larger budget.",
-	classify.Internal:        "Give up or escalate.",
-}
-
 type explainOptions struct {
 	configFile, name string
 	asJSON           bool
@@ -214,13 +206,10 @@ type explanation struct {
 func explanationOf(f a2a.Failure) explanation {
 	e := explanation{
 		Class: f.Class, Source: f.Source, Rule: f.Rule, Matched: f.Matched, WaitSeconds: f.Wait.Seconds(),
-		TaskID: f.TaskID, Retryable: f.Class.Retryable(), Advice: advice[f.Class],
+		TaskID: f.TaskID, Retryable: f.Class.Retryable(), Advice: f.Advice(),
 	}
 	if f.Wait > 0 {
 		e.wait = f.Wait.String()
-	}
-	if f.Outcome == classify.Unknown {
-		e.Advice += " The task may still be running: get it before sending again."
 	}
 	return e
 }

@@ -52,6 +52,7 @@ type Directive struct {
 	readInterval time.Duration
 	isErrorText  func(text string) bool
 	pushFilter   func() webhook.Filter
+	editOwnError func(*stage.Event)
 	// onRequest, unless nil, is told of every request, whether or not it is a call.
 	onRequest func(context.Context)
 }
@@ -116,6 +117,7 @@ func New(c *config.Config, deps Dependencies) (*Directive, error) {
 	d.following = &follow.Options{Patience: d.readInterval, OutwaitsSilence: c.Stall != 0, Progress: d.settings.Progress, MaxTask: c.BufferLimit(), Memory: d.settings.Memory}
 
 	calls := &relay.Relay{Agent: d.assemble(c), Settings: d.settings, Cards: d.cards, Observer: d.observer}
+	calls.EditOwnError = d.editOwnError
 	calls.CallsForCards = c.Retry != nil && !c.DryRun
 	switch {
 	case c.Webhook:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/config"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/stage/advise"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage/deduplicate"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage/hidden"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage/push"
@@ -24,7 +25,7 @@ func (d *Directive) assemble(c *config.Config) stage.Agent {
 	var agent stage.Agent = transport.Agent{}
 	for _, wrap := range []func(*config.Config, stage.Agent) stage.Agent{
 		d.withRoute, d.withStall, d.withHidden, d.withRedact, d.withResume, d.withRecoveredTasks, d.withReport, d.withRetry, d.withRecoveredSends, d.withDeduplicate,
-		d.withPush,
+		d.withPush, d.withAdvise,
 	} {
 		agent = wrap(c, agent)
 	}
@@ -149,4 +150,12 @@ func (d *Directive) withPush(c *config.Config, next stage.Agent) stage.Agent {
 	d.settings.SeeksToEnd = d.settings.SeeksToEnd || c.Redact != nil
 	d.settings.DecodesRequests = true
 	return &push.Stage{Next: next, URLs: urls, ReversedURLs: urls.Reversed(), RefusesUnmapped: c.Redact != nil, OnRefusal: d.observer.PushRefused}
+}
+
+func (d *Directive) withAdvise(c *config.Config, next stage.Agent) stage.Agent {
+	if !c.Advise || c.DryRun {
+		return next
+	}
+	d.editOwnError = advise.Add
+	return advise.Stage{Next: next}
 }

@@ -18,6 +18,7 @@ import (
 
 // call is one HTTP exchange with a caller.
 type call struct {
+	relay    *Relay
 	exchange transport.Exchange
 	output   output
 	record   observe.Call
@@ -28,7 +29,7 @@ type call struct {
 }
 
 func (rl *Relay) serveCall(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler, detected a2a.Call) error {
-	c := new(call)
+	c := &call{relay: rl}
 	x := &c.exchange
 	c.record.Begin(r.Context(), rl.Observer)
 	x.Init(rl.Settings, w, r, next, &c.output, &c.record)
@@ -36,7 +37,7 @@ func (rl *Relay) serveCall(w http.ResponseWriter, r *http.Request, next caddyhtt
 	defer c.close()
 
 	if refusal := x.Decode(r, detected); refusal != nil {
-		c.deliver(refusal)
+		c.deliver(c.own(refusal))
 		return nil
 	}
 	mayBeA2A := x.Open(r, detected)
@@ -48,7 +49,7 @@ func (rl *Relay) serveCall(w http.ResponseWriter, r *http.Request, next caddyhtt
 		x.Request.Next = c.patchingCards(rl.Cards, next)
 	}
 	request := stage.Request{Call: &x.Call, Exchange: x, Record: &c.record, Notes: &c.notes, Attempt: 1}
-	ending, err := c.relay(rl.Agent.Do(task.ForOneCall(r.Context()), request))
+	ending, err := c.deliverAll(rl.Agent.Do(task.ForOneCall(r.Context()), request))
 	if ending == stage.Aborted {
 		c.output.Flush()
 		panic(http.ErrAbortHandler) // It is the only way to have net/http break the connection.
@@ -56,8 +57,8 @@ func (rl *Relay) serveCall(w http.ResponseWriter, r *http.Request, next caddyhtt
 	return err
 }
 
-// relay writes the events to the caller. It returns how they ended, and the error for Caddy.
-func (c *call) relay(events iter.Seq[*stage.Event]) (stage.Ending, error) {
+// deliverAll writes the events to the caller. It returns how they ended, and the error for Caddy.
+func (c *call) deliverAll(events iter.Seq[*stage.Event]) (stage.Ending, error) {
 	for event := range events {
 		switch event.Signal {
 		case stage.Tick, stage.Follow:
@@ -83,7 +84,7 @@ func (c *call) deliver(event *stage.Event) (ending stage.Ending, hasEnded bool) 
 	err := c.output.write(event)
 	switch {
 	case errors.Is(err, errNotCarried):
-		c.output.fail(c.substitute(event))
+		c.output.fail(c.own(c.substitute(event)))
 		return stage.Complete, true
 	case err != nil:
 		event.Response.Drain = 0 // The caller has left.
@@ -103,6 +104,14 @@ func (c *call) note(event *stage.Event) {
 	for i := range failures {
 		c.record.Failure(&failures[i])
 	}
+}
+
+// own is for an error that the relay has made.
+func (c *call) own(event *stage.Event) *stage.Event {
+	if c.relay.EditOwnError != nil {
+		c.relay.EditOwnError(event)
+	}
+	return event
 }
 
 // substitute returns the error that stands in for an event which the caller's response cannot carry.
@@ -131,7 +140,7 @@ func (c *call) end(event *stage.Event) (stage.Ending, error) {
 	response.Status = cmp.Or(event.Response.ErrorStatus, http.StatusInternalServerError)
 	failure := response.ClassifyForeign("", "")
 	c.record.Failure(&failure)
-	return c.output.fail(statusError(event.Response, failure, response.Status)), nil
+	return c.output.fail(c.own(statusError(event.Response, failure, response.Status))), nil
 }
 
 // close runs after a panic too, so that no timer outlives the response.

@@ -23,6 +23,8 @@ type Relay struct {
 	Settings *transport.Settings
 	Cards    *cardpatch.Handler
 	Observer *observe.Observer
+	// EditOwnError, unless nil, may edit each error that the relay writes itself, which no stage sees.
+	EditOwnError func(*stage.Event)
 	// CallsForCards makes a fetch of the public card a call like any other read. Otherwise only its card is patched.
 	CallsForCards bool
 }
