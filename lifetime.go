@@ -198,7 +198,7 @@ func (l lifecycle) Handle(_ context.Context, event caddy.Event) error {
 	}
 	// After a restart, only the default store can tell that recover has been taken away.
 	if _, recovers := pool.References(groupKey(l.name)); !recovers {
-		go l.warnOfLiveRecords() //nolint:gosec // It outlasts the event.
+		go l.warnOfLiveRecords()
 	}
 	return nil
 }

@@ -109,7 +109,7 @@ func (count *Imported) copy(ctx context.Context, to *Ledger, key Key, value []by
 	switch {
 	case err != nil:
 		count.Unreadable++
-		return nil //nolint:nilerr // The item is counted, and the others are still worth copying.
+		return nil // The item is counted, and the others are still worth copying.
 	case time.Now().After(expires):
 		count.Expired++
 		return nil
@@ -121,7 +121,7 @@ func (count *Imported) copy(ctx context.Context, to *Ledger, key Key, value []by
 		oldExpires, err := key.Kind.Expiry(old, to.Keep)
 		if old != nil && !errors.Is(err, ErrDamaged) && (err != nil || !oldExpires.Before(expires)) {
 			outcome = &count.Present
-			return nil, nil
+			return nil, nil //nolint:nilerr // The item is counted, and the others are still worth copying.
 		}
 		outcome = &count.Copied
 		return &Item{value, expires}, nil
