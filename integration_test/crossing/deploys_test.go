@@ -220,3 +220,34 @@ func TestASearchWaitsForAnUpstreamAsLongAsTheBalancerDoes(t *testing.T) {
 		})
 	}
 }
+
+func TestAReplicaThatComesBackIsWaitedFor(t *testing.T) {
+	o := options{drain, recovers, idempotent, sealed, globalStore}
+	onEveryBinding(t, "a rollback", o, []script{answers}, func(_ *testing.T, c *caller) {
+		late := c.peer(o)
+		late.reload(oldReplica)
+		late.reload(newReplica)
+		time.Sleep(time.Hour)
+		c.reload(oldReplica)
+		c.start()
+		late.require(late.do(get), unavailable, 1)
+		late.require(late.turn("And then?"), unavailable, 1)
+		late.reload(oldReplica)
+		late.require(late.poll(), completed, 1)
+	})
+}
+
+func TestALostTasksNewRunFollowsItsConversation(t *testing.T) {
+	onEveryBinding(t, "that has moved", options{balanced, recovers, idempotent}, []script{answers}, func(t *testing.T, c *caller) {
+		c.reload(oldReplica)
+		c.call(send, "", strings.Replace(c.sendParams(c.metadata, false), `"messageId"`, `"contextId":"`+conversation+`","messageId"`, 1))
+		c.reload(newReplica, thirdReplica)
+		c.requireTurnAt(newReplica)
+		c.reload(thirdReplica, newReplica)
+		c.require(c.poll(), completed, 3)
+		if got := c.agent.tasks[2].upstream; got != newReplica {
+			t.Errorf("the new run went to %s", got)
+		}
+		c.requireMoves(1)
+	})
+}

@@ -124,13 +124,13 @@ func TestAPollerSeesTheEndOfAFailedTaskThatCannotBeHeld(t *testing.T) {
 }
 
 func TestRetryCoversThePublicCard(t *testing.T) {
-	onEveryBinding(t, "down", options{retry}, nil, func(t *testing.T, c *caller) {
+	onEveryBinding(t, "one replica is down", options{retry, balanced}, nil, func(t *testing.T, c *caller) {
 		c.agent.intercept = func(*agentCall) *response {
 			card := `{"name":"refunds","url":"http://one.test/","version":"1","capabilities":{},"skills":[]}`
 			return &response{status: http.StatusOK, header: http.Header{"Content-Type": {"application/json"}}, next: whole([]byte(card))}
 		}
-		c.agent.setFault(isDown, get)
-		time.AfterFunc(time.Millisecond, func() { c.agent.setFault(noFault, "") })
+		c.reload(oldReplica, newReplica)
+		c.agent.setStopped(oldReplica)
 		c.header.Del("Content-Type")
 		got := c.exchange(get, http.MethodGet, "/.well-known/agent-card.json", nil)
 		if got.status != http.StatusOK || !strings.Contains(string(got.body), failureURI) {

@@ -2,6 +2,7 @@ package crossing
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"regexp"
 	"slices"
@@ -32,14 +33,26 @@ func TestOwnGetsStayInTheSessionOfTheFirstAnswer(t *testing.T) {
 		c.agent.setFault(cuts, stream)
 		c.requireWhole(c.do(stream), 1)
 	})
-	for _, operation := range []operation{get, send} {
+	for _, operation := range []operation{get, send, subscribe} {
 		onEveryBinding(t, "a "+string(operation)+" outside the session", o, []script{answers}, func(_ *testing.T, c *caller) {
 			c.agent.inSessions()
 			c.start()
-			time.Sleep(runTime)
+			if operation == get {
+				time.Sleep(runTime)
+			}
 			c.requireWhole(c.do(operation), 1)
 		})
 	}
+	onEveryBinding(t, "a repeat at a Caddy that lacks the session", o, []script{answers}, func(_ *testing.T, c *caller) {
+		c.agent.inSessions()
+		other := c.peer(o)
+		c.metadata = "{}"
+		other.metadata = "{}"
+		await := c.streamAside()
+		time.Sleep(time.Millisecond)
+		other.require(other.do(stream), "error internal", 1)
+		await()
+	})
 }
 
 func (c *caller) requireWhole(got *answer, runs int) {
@@ -95,10 +108,14 @@ func TestStallGoesByContent(t *testing.T) {
 	for second := range 60 {
 		beats = append(beats, step{at: time.Duration(second) * time.Second, state: working, text: "Thinking..."})
 	}
-	onEveryBinding(t, "the same words again", options{stall}, []script{append(beats, step{at: time.Minute, state: completed})}, func(_ *testing.T, c *caller) {
-		c.start()
-		c.require(c.poll(), completed, 1)
-	})
+	beats = append(beats, step{at: time.Minute, state: completed})
+	for name, prepare := range map[string]func(*agent){"the same words again": func(*agent) {}, "under ids that change": (*agent).renamesHistory} {
+		onEveryBinding(t, name, options{stall}, []script{beats}, func(_ *testing.T, c *caller) {
+			prepare(c.agent)
+			c.start()
+			c.require(c.poll(), completed, 1)
+		})
+	}
 	for name, test := range map[string]struct {
 		parts [2]string
 		end   string
@@ -118,4 +135,39 @@ func TestStallGoesByContent(t *testing.T) {
 			c.require(c.poll(), test.end, 1)
 		})
 	}
+}
+
+func TestMessagesThatHaveOnlyDataAreToldApart(t *testing.T) {
+	says := script{{text: "An artifact, after which the stream is cut."}}
+	for _, word := range []string{"<a>", "<b>", "<c>"} {
+		says = append(says, step{at: time.Second, state: working, text: word})
+	}
+	says[len(says)-1].state = inputRequired
+	onEveryBinding(t, "after a cut", options{resume}, []script{says}, func(t *testing.T, c *caller) {
+		c.agent.editGet = func(task string) string {
+			return regexp.MustCompile(`"text":("<\w>")`).ReplaceAllString(task, `"data":{"data":{"word":$1}}`)
+		}
+		c.agent.setFault(cuts, stream)
+		if heard := strings.Join(markedWords.FindAllString(string(c.do(stream).body), -1), " "); heard != "<a> <b> <c>" {
+			t.Errorf("the caller got %s", heard)
+		}
+	})
+}
+
+func TestAQuestionThatHasBeenAnsweredDoesNotEndAStreamThoughIDsChange(t *testing.T) {
+	goesOn := script{{state: inputRequired, text: "Which order?"}, answers[0], answers[1], answers[2]}
+	onEveryBinding(t, "after a cut", options{resume}, []script{goesOn}, func(_ *testing.T, c *caller) {
+		turn := c.message("the-second-turn", "user", "This one.", `"taskId":"`+runID(1)+`"`)
+		c.agent.renamesHistory()
+		rename := c.agent.editGet
+		c.agent.editGet = func(task string) string { return rename(strings.TrimSuffix(task, "]}") + "," + turn + "]}") }
+		c.agent.intercept = func(call *agentCall) *response {
+			if call.operation != stream {
+				return nil
+			}
+			task := c.agent.taskOf(call)
+			return c.agent.success(stream, func() ([]byte, error) { return c.encode(stream, task.event(2)), io.ErrUnexpectedEOF })
+		}
+		c.requireWhole(c.call(stream, "", `{"message":`+turn+`}`), 1)
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 )
 
@@ -18,6 +19,32 @@ type Message struct {
 	HasData bool
 	// Metadata is its own and its parts', as JSON.
 	Metadata []string
+
+	node tree.Node
+}
+
+// Content returns the message's parts, in a form that is only for telling whether two messages say the same.
+func (m Message) Content() string {
+	if !m.HasData {
+		return m.Text
+	}
+	var parts strings.Builder
+	for part := range m.node.Each(tree.Parts) {
+		parts.WriteString(part.Encoding.Compact(part))
+	}
+	return parts.String()
+}
+
+// DataParts yields the parts that are no text.
+func (m Message) DataParts(yield func(tree.Node) bool) {
+	if !m.HasData {
+		return
+	}
+	for part := range m.node.Each(tree.Parts) {
+		if part.Get(tree.Text).Shape != tree.String && !yield(part) {
+			return
+		}
+	}
 }
 
 // Exists reports whether there is a message.

@@ -140,6 +140,7 @@ func ReadMessage(object tree.Node) (message Message) {
 		return message
 	}
 	message.Encoded = object.Raw
+	message.node = object
 	var text strings.Builder
 	for member := range object.Members {
 		switch {

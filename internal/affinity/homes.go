@@ -71,6 +71,8 @@ func (f Finder) NoteTask(id, upstream string) { f.Homes.tasks.put(id, upstream) 
 // Placement is where a context is.
 type Placement struct {
 	Upstream string
+	// Since is when the store was told, or zero.
+	Since time.Time
 	// isStored says that the store has this already. isUnsure says that it could not be asked, and may know better.
 	isStored, isUnsure bool
 }
@@ -81,9 +83,8 @@ func (f Finder) Recall(contextID string) string { return f.Homes.contexts.get(co
 // Context looks a context up.
 func (f Finder) Context(ctx context.Context, id string) (found Placement) {
 	if f.Ledger != nil && a2a.Storable(id) != "" {
-		var err error
-		found.Upstream, found.isStored, err = f.Ledger.Home(ctx, id)
-		found.isUnsure = err != nil
+		home, err := f.Ledger.Home(ctx, id)
+		found = Placement{Upstream: home.Upstream, Since: home.Since, isStored: home.IsFresh, isUnsure: err != nil}
 	}
 	if found.Upstream == "" {
 		found.Upstream = f.Recall(id)

@@ -109,16 +109,18 @@ type standing struct {
 	joined *reverseproxy.Upstream
 	// left is set if the roster had the upstream.
 	left time.Time
-	// mayBeLate says that this process has never seen the upstream, and has not been looking for it for long.
+	// mayBeLate says that this process may yet learn of the upstream.
 	mayBeLate bool
 }
 
-func (r *Roster) standingOf(address string) standing {
+// standingOf takes the time at which the upstream was given the call's task or context, if that is known.
+func (r *Roster) standingOf(address string, givenAt time.Time) standing {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, gone := range slices.Backward(r.departed) {
 		if gone.address == address {
-			return standing{left: gone.left}
+			// An upstream that has taken work since it left may be back, as in a rollback.
+			return standing{left: gone.left, mayBeLate: givenAt.After(gone.left) && time.Since(givenAt) < LateLimit}
 		}
 	}
 	for _, upstream := range r.current {

@@ -26,10 +26,12 @@ import (
 type Route struct {
 	// Home has the call's task, or if it names none, its context. It is ignored once it has gone.
 	Home string
+	// HomeSince is when another process may have sent that work to Home. It is zero if that is unknown.
+	HomeSince time.Time
 	// NamesTask says that without a home, each upstream is asked in turn, Guess first.
 	NamesTask bool
 	Guess     string
-	// Avoid has just failed to do new work.
+	// Avoid has just failed a call that any upstream could take.
 	Avoid string
 	// IsUnreachable says that the task has been looked for, and can be only on an upstream that did not answer.
 	IsUnreachable bool
@@ -105,7 +107,7 @@ func (r *Route) findHome(request *http.Request) *reverseproxy.Upstream {
 	}
 	found := find(r.known(), address, request)
 	if found == nil {
-		standing := r.balancer.Roster.standingOf(address)
+		standing := r.balancer.Roster.standingOf(address, r.HomeSince)
 		mayBeBack := time.Since(standing.left) < LateLimit && r.balancer.isFailedLookup(r.pool)
 		r.isInDoubt = !r.NeverWaits && (standing.mayBeLate || mayBeBack)
 		found = standing.joined

@@ -123,7 +123,7 @@ func TestOnlyTheLatestConfigurationSaysWhoHasLeft(t *testing.T) {
 	latest.Note(poolOf("b:1 c:1"))
 	old.Note(poolOf("a:1 b:1"))
 	expect("a call of the old configuration", "[a:1]")
-	if roster.standingOf("c:1").joined == nil {
+	if roster.standingOf("c:1", time.Time{}).joined == nil {
 		t.Error("a call of the old configuration cannot find the new upstream")
 	}
 	latest.VariesByRequest = true

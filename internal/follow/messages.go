@@ -14,14 +14,14 @@ var errMissingOutput = errors.New("the answer was coming in status messages, and
 
 // messages is where the caller stands in the series of a run's messages.
 //
-// A message is known by its id and its text. Some agents give their history new ids on every get, and a message is then known by its text and its place.
+// A message is known by its id and its text. Some agents give their history new ids on every get, and a message is then known by its content and its place.
 type messages struct {
 	// recent has the keys of the latest that it has had, the last first. first is the key of the first in this turn.
 	recent [16]uint64
 	first  uint64
-	// count is how many it has had in this turn, and lastText is the hash of the last one's text.
-	count    int
-	lastText uint64
+	// count is how many it has had in this turn, and lastContent is the hash of the last one's content.
+	count       int
+	lastContent uint64
 	// lost says that it may have had another since.
 	lost bool
 	// areRenamed says that the latest get has had the caller's messages under other ids.
@@ -39,7 +39,7 @@ func (m *messages) note(message a2a.Message) {
 		m.recent[0] = keyOf(message)
 		m.first = cmp.Or(m.first, m.recent[0])
 		m.count++
-		m.lastText = hash(message.Text)
+		m.lastContent = hash(message.Content())
 		m.lost = false
 	}
 }
@@ -56,7 +56,7 @@ func (m *messages) noteHistory(task *a2a.Content) {
 }
 
 func isCopy(a, b a2a.Message) bool {
-	return b.FromAgent() && a.Text == b.Text && a.HasData == b.HasData
+	return b.FromAgent() && a.Content() == b.Content()
 }
 
 // noteSaid also tells output from progress.
@@ -66,7 +66,7 @@ func (m *messages) noteSaid(message a2a.Message, progress []*regexp.Regexp) {
 }
 
 func (m *messages) wasSent(message a2a.Message) bool {
-	return message.Exists() && (slices.Contains(m.recent[:], keyOf(message)) || m.areRenamed && hash(message.Text) == m.lastText)
+	return message.Exists() && (slices.Contains(m.recent[:], keyOf(message)) || m.areRenamed && hash(message.Content()) == m.lastContent)
 }
 
 // after returns the messages of a task's history that follow the caller's last, up to that of its status.
@@ -80,11 +80,12 @@ func (m *messages) after(task *a2a.Content) (pending []a2a.Message, found bool) 
 			continue
 		}
 		turn = append(turn, entry)
-		hasKnownID = hasKnownID || keyOf(entry) == m.first || slices.Contains(m.recent[:], keyOf(entry))
+		key := keyOf(entry)
+		hasKnownID = hasKnownID || key == m.first || slices.Contains(m.recent[:], key) || task.Message.Exists() && key == keyOf(task.Message)
 	}
-	m.areRenamed = !hasKnownID && m.count > 0 && slices.ContainsFunc(turn, m.hasLastText)
+	m.areRenamed = !hasKnownID && m.count > 0 && slices.ContainsFunc(turn, m.hasLastContent)
 	if m.areRenamed {
-		pending, found = m.afterByText(turn)
+		pending, found = m.afterByContent(turn)
 	} else {
 		pending, found = m.afterByID(task)
 	}
@@ -94,16 +95,18 @@ func (m *messages) after(task *a2a.Content) (pending []a2a.Message, found bool) 
 	return pending, found
 }
 
-func (m *messages) hasLastText(message a2a.Message) bool { return hash(message.Text) == m.lastText }
+func (m *messages) hasLastContent(message a2a.Message) bool {
+	return hash(message.Content()) == m.lastContent
+}
 
-// afterByText is after for the messages of a turn whose ids are all new. A text may be repeated, so its place counts first.
-func (m *messages) afterByText(turn []a2a.Message) (pending []a2a.Message, found bool) {
+// afterByContent is after for the messages of a turn whose ids are all new. A text may be repeated, so its place counts first.
+func (m *messages) afterByContent(turn []a2a.Message) (pending []a2a.Message, found bool) {
 	if m.lost {
 		return nil, false
 	}
-	if m.count > len(turn) || !m.hasLastText(turn[m.count-1]) {
-		i := slices.IndexFunc(turn, m.hasLastText)
-		if slices.ContainsFunc(turn[i+1:], m.hasLastText) {
+	if m.count > len(turn) || !m.hasLastContent(turn[m.count-1]) {
+		i := slices.IndexFunc(turn, m.hasLastContent)
+		if slices.ContainsFunc(turn[i+1:], m.hasLastContent) {
 			return nil, false
 		}
 		m.count = i + 1
@@ -146,18 +149,4 @@ func (m *messages) afterByID(task *a2a.Content) (pending []a2a.Message, found bo
 		return nil, false
 	}
 	return slices.DeleteFunc(pending, m.wasSent), found
-}
-
-// isAnswered reports whether the question in a task's status is followed by a message of the user's.
-func isAnswered(task *a2a.Content) (answered bool) {
-	asked := false
-	for entry := range task.History {
-		if entry.FromUser {
-			answered = asked
-		} else if task.Message.Exists() && keyOf(entry) == keyOf(task.Message) {
-			asked = true
-			answered = false
-		}
-	}
-	return answered
 }

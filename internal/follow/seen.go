@@ -21,6 +21,8 @@ func statusKey(content *a2a.Content) uint64 {
 // seen is what a caller has been sent of its task, as counts and hashes.
 type seen struct {
 	options *Options
+	// sentID is the id of the caller's own message, if the call is a send.
+	sentID string
 	// hasEvents says that there has been an event of any kind.
 	hasEvents bool
 	// status identifies the latest one, and phase is the furthest that any has come.
@@ -51,10 +53,10 @@ func phaseOf(content *a2a.Content) phase {
 	return working
 }
 
-// newSeen returns a caller that has been sent nothing. isNewTask says that the task has no artifacts yet.
-func newSeen(options *Options, isNewTask bool) *seen {
-	return &seen{options: options, artifacts: artifacts{
-		knowsAll: isNewTask, limit: options.MaxTask / minArtifactSize, memory: options.Memory.Lease(artifactsAllowance),
+// newSeen returns a caller that has been sent nothing.
+func newSeen(options *Options, call *a2a.Call) *seen {
+	return &seen{options: options, sentID: call.MessageID, artifacts: artifacts{
+		knowsAll: call.IsNewSend(), limit: options.MaxTask / minArtifactSize, memory: options.Memory.Lease(artifactsAllowance),
 	}}
 }
 
@@ -111,7 +113,26 @@ func (s *seen) hasStatusOutput() bool { return s.messages.hasOutput }
 // isEndedBy reports whether a task has come to an end that its stream should have told the caller of.
 func (s *seen) isEndedBy(task *a2a.Content) bool {
 	// A task that was continued may still show the question that the caller has just answered.
-	return task.State.IsTerminal() || task.State == a2a.Waiting && statusKey(task) != s.status && !isAnswered(task)
+	return task.State.IsTerminal() || task.State == a2a.Waiting && statusKey(task) != s.status && !s.isAnswered(task)
+}
+
+// isAnswered reports whether the question in a task's status is followed by a message of the user's.
+func (s *seen) isAnswered(task *a2a.Content) (answered bool) {
+	// Where ids hold still, the same words under another id are a new question.
+	goesByContent := s.sentID != ""
+	for entry := range task.History {
+		goesByContent = goesByContent && entry.ID != s.sentID
+	}
+	asked := false
+	for entry := range task.History {
+		if entry.FromUser {
+			answered = asked
+		} else if task.Message.Exists() && (keyOf(entry) == keyOf(task.Message) || goesByContent && isCopy(entry, task.Message)) {
+			asked = true
+			answered = false
+		}
+	}
+	return answered
 }
 
 // missing returns the events that the caller lacks. Each must be noted before the next is asked for.
@@ -122,7 +143,7 @@ func (s *seen) missing(task *a2a.Content) (iter.Seq[a2a.Update], error) {
 		return func(yield func(a2a.Update) bool) { yield(a2a.Update{Kind: a2a.TaskContent, Task: task}) }, nil
 	}
 	// Now that the stream is gone, the caller lacks as its last a status that was not final.
-	isEnd := s.isEndedBy(task) || s.isNotFinal && task.State == a2a.Waiting && !isAnswered(task)
+	isEnd := s.isEndedBy(task) || s.isNotFinal && task.State == a2a.Waiting && !s.isAnswered(task)
 	claimsAnswer := isEnd && (task.State == a2a.Completed || task.State == a2a.Waiting)
 	earlier, found := s.messages.after(task)
 	hasGap := !found && s.messages.hasOutput

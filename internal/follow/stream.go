@@ -60,7 +60,7 @@ type Stream struct {
 
 // NewStream returns the stream of a caller who has been sent nothing.
 func NewStream(options *Options, call *a2a.Call) *Stream {
-	return &Stream{options: options, seen: newSeen(options, call.IsNewSend()), SilentSince: time.Now()}
+	return &Stream{options: options, seen: newSeen(options, call), SilentSince: time.Now()}
 }
 
 // StreamOf returns the stream that a response has been noted in, or nil. response may be nil.

@@ -20,6 +20,9 @@ type Session struct {
 // IsEmpty reports whether there is nothing to send back.
 func (s Session) IsEmpty() bool { return len(s.setCookies) == 0 && len(s.ids) == 0 }
 
+// HasID reports whether a header has named the session.
+func (s Session) HasID() bool { return len(s.ids) > 0 }
+
 // Size returns about how many bytes the session has.
 func (s Session) Size() int { return len(fmt.Sprint(s.setCookies, s.ids)) }
 

@@ -79,18 +79,21 @@ func (t *Task) Record() task.Record { return t.record }
 // IsUnread reports whether the record could not be read, so that the call goes to the first run.
 func (t *Task) IsUnread() bool { return t.lookupErr != nil }
 
-// Upstream returns the one that took the current run, or "".
-func (t *Task) Upstream(ctx context.Context) string {
-	if t.record.Upstream != "" {
-		return t.record.Upstream
+// Upstream returns the one that took the current run, or "". since is when it did, if another process may have sent that run.
+func (t *Task) Upstream(ctx context.Context) (upstream string, since time.Time) {
+	if r := &t.record; r.Upstream != "" {
+		if r.Phase == task.Running && r.Ending == "" && r.Stopper == "" && r.LostTo == "" {
+			since = r.Updated
+		}
+		return r.Upstream, since
 	}
 	if upstream, isStreamed := t.Group.streams.Load(t.record.PublicID); isStreamed {
-		return upstream.(string)
+		return upstream.(string), since
 	}
 	if saved, _ := t.Ledger.Saved(ctx, t.record.PublicID); saved != nil { // Without it, any upstream's answer counts.
-		return saved.Upstream
+		return saved.Upstream, saved.Saved
 	}
-	return ""
+	return "", since
 }
 
 // IsStoppable reports whether the record leaves room for a run that has yet to name its task.

@@ -104,9 +104,11 @@ func (c *Client) Inspect(ctx context.Context, run Run, countsProgress bool) reco
 	return recovery.Inspection{Work: retry.NoWork, IsContinued: answer.Task.IsContinued()}
 }
 
-// Resend makes a saved send, which must have been loaded as call. The new run goes to home, or else to any upstream but avoid.
-func (c *Client) Resend(call *a2a.Call, resend Resend, home, avoid string) *Answer {
+// Resend makes a saved send, which must have been loaded as call. changes are those that it was prepared with.
+// The new run goes to its context's upstream, or else to home, or else to any upstream but avoid.
+func (c *Client) Resend(call *a2a.Call, resend Resend, changes a2a.Retargeting, home, avoid string) *Answer {
 	send := c.Own
+	send.Changes = changes
 	send.Call = call
 	send.Notes = new(Notes)
 	send.Resend = resend
@@ -130,6 +132,7 @@ func (c *Client) request(operation a2a.Operation, run Run, history int) Request 
 	request := c.Own
 	request.Call = c.call.Own(operation, run.TaskID, history)
 	request.Home = run.Upstream
+	request.HomeSince = run.Since
 	request.Session = run.Session
 	return request
 }

@@ -49,6 +49,8 @@ type Request struct {
 
 	// Home is the upstream that has the call's task or context, and Avoid is one that has just failed the call. Each may be empty.
 	Home, Avoid string
+	// HomeSince is when Home took the task, if another process may have sent it there.
+	HomeSince time.Time
 	// Changes are made to the request's body and path.
 	Changes a2a.Retargeting
 	// Session is what earlier responses have asked the request to carry.

@@ -47,8 +47,9 @@ type Response struct {
 // Run says where to find one run of a task.
 type Run struct {
 	TaskID string
-	// Upstream is the one that took the run, if that is known.
+	// Upstream is the one that took the run, if that is known. Since is for [Request.HomeSince].
 	Upstream string
+	Since    time.Time
 	// Session is that of the caller's responses.
 	Session httpmsg.Session
 }

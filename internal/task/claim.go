@@ -24,6 +24,8 @@ type Claim struct {
 	Upstream string `json:"upstream,omitempty"`
 	// HasFailed says that the send itself was shown its task's failure.
 	HasFailed bool `json:"failed,omitempty"`
+	// HasSession says that the task can be found only in a session, whose id is not stored.
+	HasSession bool `json:"has_session,omitempty"`
 }
 
 // ClaimState is what came of a send.

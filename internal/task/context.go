@@ -30,10 +30,18 @@ func (l *Ledger) RenewContext(ctx context.Context, publicID, currentID string) e
 	return err
 }
 
-// Home returns the upstream that has a context, or "". isFresh says that the home need not be renewed yet.
-func (l *Ledger) Home(ctx context.Context, contextID string) (upstream string, isFresh bool, err error) {
-	home, err := l.updateLink(ctx, Homes, contextID, QuickLimit, keepLink)
-	return home.CurrentID, l.isFresh(home), err
+// Home is where a context is. Its Upstream is empty if that is unknown.
+type Home struct {
+	Upstream string
+	// Since is when it was stored, and IsFresh says that it need not be renewed yet.
+	Since   time.Time
+	IsFresh bool
+}
+
+// Home returns a context's home.
+func (l *Ledger) Home(ctx context.Context, contextID string) (Home, error) {
+	stored, err := l.updateLink(ctx, Homes, contextID, QuickLimit, keepLink)
+	return Home{Upstream: stored.CurrentID, Since: stored.Expires.Add(-l.Keep), IsFresh: l.isFresh(stored)}, err
 }
 
 // UpdateHome stores what change makes of a context's upstream, for at least half of Keep, and returns the result.

@@ -168,8 +168,8 @@ func TestTheSamplesOfEachFormatOpenWhole(t *testing.T) {
 			t.Errorf("got %q, %v", got, err)
 		}
 		f.plant(task.Homes, "first-context", sample(t, "home-v2.json"))
-		if got, _, err := f.Home(t.Context(), "first-context"); got != "agent:9999" || err != nil {
-			t.Errorf("got the upstream %q, %v", got, err)
+		if got, err := f.Home(t.Context(), "first-context"); got.Upstream != "agent:9999" || err != nil {
+			t.Errorf("got the upstream %q, %v", got.Upstream, err)
 		}
 	})
 }
@@ -393,10 +393,10 @@ func TestEveryStoredTimeIsByTheStoresClock(t *testing.T) {
 				_, _ = f.UpdateHome(ctx, id, func(string) string { return "agent:9999" })
 			}
 			saved, _ := f.Saved(ctx, id)
-			home, isFresh, _ := f.Home(ctx, id)
+			home, _ := f.Home(ctx, id)
 			got := []time.Time{record.Due, record.StopBy, record.Deadline, claim.Due, stall.CancelingUntil, mark.Due, mark.Renewed}
-			if !reflect.DeepEqual(got, slices.Repeat([]time.Time{soon}, len(got))) || !reflect.DeepEqual(mark.Story, &story) || !reflect.DeepEqual(saved, &send) || home == "" || !isFresh {
-				t.Errorf("got %v, %+v, %+v, and the home %q", got, mark.Story, saved, home)
+			if !reflect.DeepEqual(got, slices.Repeat([]time.Time{soon}, len(got))) || !reflect.DeepEqual(mark.Story, &story) || !reflect.DeepEqual(saved, &send) || !home.IsFresh {
+				t.Errorf("got %v, %+v, %+v, and the home %+v", got, mark.Story, saved, home)
 			}
 		}
 		for path, value := range f.storage.Records() {

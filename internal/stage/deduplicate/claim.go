@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/lease"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/stage"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 )
 
@@ -35,11 +36,12 @@ func (c *Claim) keep(ctx context.Context) {
 }
 
 // namedTask records the send's task.
-func (c *Claim) namedTask(ctx context.Context, taskID, upstream string, hasFailed bool) {
+func (c *Claim) namedTask(ctx context.Context, taskID string, response *stage.Response, hasFailed bool) {
 	c.settle(ctx, func(want *task.Claim) {
 		want.State = task.NamedTask
 		want.TaskID = taskID
-		want.Upstream = upstream
+		want.Upstream = response.Upstream
+		want.HasSession = response.Session.HasID()
 		want.HasFailed = want.HasFailed || hasFailed
 	})
 }

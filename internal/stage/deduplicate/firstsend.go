@@ -131,7 +131,7 @@ func (f *firstSend) name(ctx context.Context, response *stage.Response, taskID s
 			f.claim.allowWithCookies(caller.InSession(response.Session).CredentialsOnAnyBinding())
 		}
 	}
-	f.claim.namedTask(ctx, taskID, response.Upstream, hasFailed)
+	f.claim.namedTask(ctx, taskID, response, hasFailed)
 	f.markSettled()
 }
 

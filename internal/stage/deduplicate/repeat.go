@@ -188,6 +188,9 @@ func (r *repeat) answerWithTask(ctx context.Context, held task.Claim) (isAnswere
 		switch {
 		case (isMissing || answer.HasStrayed()) && misses+1 < repeatMisses:
 			misses++
+		case isMissing && held.HasSession && !run.Session.HasID(): // The task may well be running in its session.
+			r.fail(unknownOutcome(unknownText))
+			return true
 		case isMissing:
 			return r.answerWithMissingTask()
 		case !answer.HasTask() && ctx.Err() == nil:

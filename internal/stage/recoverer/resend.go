@@ -68,7 +68,7 @@ func (r resend) Prepare(ctx context.Context, deadline time.Time) (func() recover
 	return func() recovery.Launch {
 		defer prepared.Close()
 		defer time.AfterFunc(recovery.StartLimit, prepared.Close).Stop()
-		return r.launchOf(r.client.Resend(call, prepared, home, avoid))
+		return r.launchOf(r.client.Resend(call, prepared, changes, home, avoid))
 	}, nil
 }
 

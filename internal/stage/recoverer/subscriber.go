@@ -70,6 +70,10 @@ func (s *subscriber) fetch(ctx context.Context) (answer *stage.Answer, isAwaited
 
 // join moves the subscriber on to the task's current run, unless it has had output of an earlier one.
 func (s *subscriber) join(current stage.Run) error {
+	s.run.Since = current.Since
+	if s.run.Session.IsEmpty() {
+		s.run.Session = current.Session
+	}
 	if current.TaskID == s.run.TaskID {
 		s.run.Upstream = cmp.Or(current.Upstream, s.run.Upstream)
 		return nil

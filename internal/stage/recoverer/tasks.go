@@ -156,7 +156,9 @@ func (n *namedTask) pointAtCurrentRun(ctx context.Context) {
 	}
 	request.Home = cmp.Or(record.Upstream, request.Home)
 	if n.Finder.IsInUse() {
-		request.Home = n.currentRun(ctx).Upstream
+		run := n.currentRun(ctx)
+		request.Home = run.Upstream
+		request.HomeSince = run.Since
 	}
 	request.FollowsCuts = request.Call.Operation == a2a.Subscribe
 	request.Reading.Output = request.Reading.Output || !n.isStop() && n.task.NeedsWork()
@@ -237,12 +239,12 @@ func (n *namedTask) isAgentsWholeAnswer(event *stage.Event) bool {
 // currentRun says where to find the task's current run, when no response has told.
 func (n *namedTask) currentRun(ctx context.Context) stage.Run {
 	record := n.task.Record()
-	run := stage.Run{TaskID: record.CurrentID, Upstream: record.Upstream, Session: n.session}
-	if run.Upstream == "" && n.Finder.IsInUse() {
+	run := stage.Run{TaskID: record.CurrentID, Session: n.session}
+	if record.Upstream == "" && n.Finder.IsInUse() {
 		run.Upstream = n.Finder.Task(run.TaskID)
 	}
 	if run.Upstream == "" {
-		run.Upstream = n.task.Upstream(ctx)
+		run.Upstream, run.Since = n.task.Upstream(ctx)
 	}
 	return run
 }

@@ -75,11 +75,11 @@ type call struct {
 }
 
 func (c *call) plan(ctx context.Context) {
-	c.route = affinity.Route{NamesTask: c.taskID != "", Home: c.request.Home, Drain: c.Drain, NeverWaits: c.AsksOnce}
+	c.route = affinity.Route{NamesTask: c.taskID != "", Home: c.request.Home, HomeSince: c.request.HomeSince, Drain: c.Drain, NeverWaits: c.AsksOnce}
 	if c.route.NamesTask && c.route.Home == "" {
 		c.route.Home = c.Finder.Task(c.taskID)
 	}
-	if c.contextID != "" && c.request.Resend == nil {
+	if c.contextID != "" {
 		c.placement = c.Finder.Context(ctx, c.contextID)
 	}
 	switch {
@@ -87,7 +87,8 @@ func (c *call) plan(ctx context.Context) {
 		c.route.Guess = c.placement.Upstream
 	case c.placement.Upstream != "":
 		c.route.Home = c.placement.Upstream
-	case c.request.Call.Operation.Sends():
+		c.route.HomeSince = c.placement.Since
+	default:
 		c.route.Avoid = c.request.Avoid
 	}
 	if c.mustLocate() {
@@ -224,9 +225,9 @@ func (c *call) settle(ctx context.Context, contextID, upstream string) {
 	turn := affinity.Turn{ContextID: contextID, Upstream: upstream, IsFirst: c.wasWhole && !call.NamesContext && call.TaskID == ""}
 	if contextID == c.contextID {
 		turn.Found = c.placement
-	}
-	if !c.route.NamesTask && (contextID == c.contextID || c.request.Resend != nil) {
-		turn.RoutedBy = c.route.Home
+		if !c.route.NamesTask {
+			turn.RoutedBy = c.route.Home
+		}
 	}
 	c.Finder.Settle(ctx, turn)
 	if turn.RoutedBy != "" && !c.route.IsHome {

@@ -1,7 +1,6 @@
 package stall
 
 import (
-	"cmp"
 	"sync"
 	"time"
 
@@ -17,21 +16,27 @@ type Clock struct {
 	moved recent.Table[int64]
 }
 
-// sighting has hashes of a task. All but status are zero until a read has shown them.
+// sighting has hashes of a task. Those of its artifacts and its history are zero until a read has shown them.
 type sighting struct {
-	// These hash content, and statusID and entryID the ids of the status's message and of the history's last.
 	status, artifacts, history uint64
-	statusID, entryID          uint64
-	// since is when any of them last changed, and sameContentSince when the content did.
-	since, sameContentSince int64
+	// since is when any of those last changed.
+	since int64
+	// ids are those of the status's message and of the history's last. Some agents make either anew for each get.
+	ids [2]seenID
 	// isCounted is for a dry run.
 	isCounted bool
 }
 
+type seenID struct {
+	hash  uint64
+	since int64
+}
+
 // reading is what the clock makes of one read.
 type reading struct {
-	// still is how long the task has been unchanged, and stillButForIDs how long only its messages' ids have changed.
-	still, stillButForIDs time.Duration
+	// still is how long the task's content has been unchanged.
+	still time.Duration
+	ids   [2]seenID
 	// needsOwnGet says that the caller's read has left out a part of the task that must be looked at now.
 	needsOwnGet bool
 }
@@ -40,34 +45,33 @@ func (c *Clock) read(s sight, limit time.Duration) reading {
 	key := s.clockKey()
 	current := sightingOf(&s)
 	isPartial := current.history == 0 || current.artifacts == 0
-	now := current.since
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	last, isKnown := c.sightings.Get(key)
-	if current.hasOtherContentThan(last) {
+	if current.differsFrom(last) {
 		c.sightings.Put(key, current)
 		// A task that is seen to move is not worth a second get.
 		return reading{needsOwnGet: !isKnown && isPartial}
 	}
-	if current.hasOtherIDsThan(last) {
-		last.statusID = current.statusID
-		last.entryID = cmp.Or(current.entryID, last.entryID)
-		last.since = now
-		c.sightings.Put(key, last)
+	for i, id := range current.ids {
+		if id.hash != 0 && id.hash != last.ids[i].hash {
+			last.ids[i] = id
+			c.sightings.Put(key, last)
+		}
 	}
 	moved, _ := c.moved.Get(runID(s.run))
-	read := reading{still: time.Duration(now - max(last.since, moved)), stillButForIDs: time.Duration(now - max(last.sameContentSince, moved))}
-	read.needsOwnGet = isPartial && (last.history == 0 || last.artifacts == 0 || read.stillButForIDs >= limit)
-	return read
+	still := time.Duration(current.since - max(last.since, moved))
+	return reading{still, last.ids, isPartial && (last.history == 0 || last.artifacts == 0 || still >= limit)}
 }
 
 func sightingOf(s *sight) sighting {
 	now := time.Now().UnixNano()
-	current := sighting{status: hashStatus(s.task), statusID: hash(s.task.Message.ID), since: now, sameContentSince: now}
+	current := sighting{status: hashStatus(s.task), since: now}
+	current.ids[0] = seenID{hash(s.task.Message.ID), now}
 	// The last entry stands for the whole history, which only grows, and which callers trim to different lengths.
 	if entry := s.task.LastEntry(); entry.Exists() || s.hasHistory {
-		current.history = hash(entry.Text)
-		current.entryID = hash(entry.ID)
+		current.history = hashParts(entry)
+		current.ids[1] = seenID{hash(entry.ID), now}
 	}
 	if s.hasHistory || !s.call.ReadsStatusOnly {
 		current.artifacts = hashArtifacts(s.task)
@@ -75,19 +79,9 @@ func sightingOf(s *sight) sighting {
 	return current
 }
 
-// hasOtherContentThan compares only the parts of the task that this sighting has shown.
-func (s sighting) hasOtherContentThan(last sighting) bool {
+// differsFrom compares only the parts of the task that this sighting has shown.
+func (s sighting) differsFrom(last sighting) bool {
 	return s.status != last.status || s.artifacts != 0 && s.artifacts != last.artifacts || s.history != 0 && s.history != last.history
-}
-
-func (s sighting) hasOtherIDsThan(last sighting) bool {
-	return s.statusID != last.statusID || s.entryID != 0 && s.entryID != last.entryID
-}
-
-// idsOf returns the hashes of the message ids that a task's latest read has shown.
-func (c *Clock) idsOf(key string) [2]uint64 {
-	last, _ := c.sightings.Get(key)
-	return [2]uint64{last.statusID, last.entryID}
 }
 
 // Moved says that a run was active at a time: it was sent a message, or its stream had an event.

@@ -27,6 +27,14 @@ func hashStatus(task *a2a.Content) uint64 {
 	return sum
 }
 
+func hashParts(message a2a.Message) uint64 {
+	sum := hash(message.Text)
+	for part := range message.DataParts {
+		sum = combine(sum, hashNode(part))
+	}
+	return sum
+}
+
 func hashArtifacts(task *a2a.Content) uint64 {
 	sum := hash("")
 	for artifact := range task.Artifacts {

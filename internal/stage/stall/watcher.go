@@ -133,20 +133,27 @@ func (w *Watcher) isDue(ctx context.Context, s sight) bool {
 	if read.needsOwnGet {
 		read = w.readAgain(ctx, s)
 	}
-	if read.still >= w.Limit || read.stillButForIDs < w.Limit {
-		return read.still >= w.Limit
+	if read.still < w.Limit {
+		return false
 	}
-	// Either the agent keeps saying the same, or it gives its messages new ids on every get. Only then do gets in a row differ.
+	for i, id := range read.ids {
+		changed := time.Unix(0, id.since)
+		if time.Since(changed) < w.Limit && !w.isNewOnEachGet(ctx, s, read, i) {
+			w.Clock.Moved(s.run, changed) // The agent has said the same again.
+			return false
+		}
+	}
+	return true
+}
+
+// isNewOnEachGet reports whether one of a reading's ids differs in each of two further gets, while nothing else does.
+func (w *Watcher) isNewOnEachGet(ctx context.Context, s sight, before reading, id int) bool {
 	for range 2 {
-		before := w.Clock.idsOf(s.clockKey())
-		read = w.readAgain(ctx, s)
-		if read.stillButForIDs < w.Limit {
+		read := w.readAgain(ctx, s)
+		if read.still < w.Limit || read.ids[id].hash == before.ids[id].hash {
 			return false
 		}
-		if w.Clock.idsOf(s.clockKey()) == before {
-			w.Clock.Moved(s.run, time.Now().Add(-read.still))
-			return false
-		}
+		before = read
 	}
 	return true
 }
