@@ -7,7 +7,7 @@ LISTEN    ?= localhost:8080
 FUZZ_TIME ?= 20s
 SOAK_TIME ?= 3m
 
-.PHONY: help demo build run test interop frameworks cluster lint portable bench fuzz soak docs clean bin/caddy
+.PHONY: help demo build run test interop frameworks cluster alerts lint portable bench fuzz soak docs clean bin/caddy
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -40,6 +40,9 @@ frameworks: bin/python/packages.txt ## Run agents on six real frameworks against
 
 cluster: ## Run two Caddys and three agents on a throwaway PostgreSQL; needs its server and PgBouncer installed
 	cd integration_test && go test -race -count=1 -timeout 20m -parallel 4 -tags cluster -run '^TestPostgres' .
+
+alerts: ## Test the example alerts; needs Prometheus's promtool
+	promtool test rules examples/alerts_test.yml
 
 lint: ## Run go vet and golangci-lint on every module
 	go vet ./...

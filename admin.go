@@ -8,10 +8,11 @@ import (
 
 	"github.com/a2a-failure/caddy-a2a-failure/config"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/admin"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
 )
 
-// adminRoutes adds /a2a_failure/tasks, /a2a_failure/task and /a2a_failure/stop to the admin API.
+// adminRoutes adds /a2a_failure/status, /a2a_failure/tasks, /a2a_failure/task and /a2a_failure/stop to the admin API.
 type adminRoutes struct{}
 
 // CaddyModule implements [caddy.Module].
@@ -20,7 +21,22 @@ func (adminRoutes) CaddyModule() caddy.ModuleInfo {
 }
 
 // Routes implements [caddy.AdminRouter].
-func (adminRoutes) Routes() []caddy.AdminRoute { return admin.API{Supervisors: supervisors}.Routes() }
+func (adminRoutes) Routes() []caddy.AdminRoute {
+	return admin.API{Supervisors: supervisors, Statuses: statuses}.Routes()
+}
+
+// statuses returns the status of each agent, in the order of their names.
+func statuses() []observe.Status {
+	all := []observe.Status{}
+	pool.Range(func(key, value any) bool {
+		if name, isBoard := key.(boardKey); isBoard {
+			all = append(all, value.(*observe.Board).Status(string(name)))
+		}
+		return true
+	})
+	slices.SortFunc(all, func(a, b observe.Status) int { return cmp.Compare(a.Agent, b.Agent) })
+	return all
+}
 
 // supervisors returns one supervisor for each name and store that recover uses, always in the same order.
 func supervisors() (all []*recovery.Supervisor) {

@@ -17,6 +17,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/config"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/affinity"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/directive"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task/sqlite"
@@ -86,6 +87,16 @@ func (l *leases) homes(name string) *affinity.Homes {
 	homes, _ := pool.LoadOrStore(homesKey(name), new(affinity.Homes))
 	lease(l, homesKey(name))
 	return homes.(*affinity.Homes)
+}
+
+// boardKey is a directive's name.
+type boardKey string
+
+// board returns what has lately happened at the directives of one name.
+func (l *leases) board(name string) *observe.Board {
+	board, _ := pool.LoadOrStore(boardKey(name), new(observe.Board))
+	lease(l, boardKey(name))
+	return board.(*observe.Board)
 }
 
 // balancedKey is a server of one configuration.

@@ -63,6 +63,7 @@ func (Handler) CaddyModule() caddy.ModuleInfo {
 func (h *Handler) Provision(ctx caddy.Context) error {
 	h.leases = new(leases)
 	deps := directive.Dependencies{Observer: observe.New(h.AgentName(), ctx.Logger()), Shared: h.leases.sharedState(ctx, h.AgentName()), Exiting: exiting}
+	deps.Observer.UseBoard(h.leases.board(h.AgentName()))
 	global, err := globalStore(ctx)
 	if err != nil {
 		return err

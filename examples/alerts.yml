@@ -3,15 +3,14 @@ groups:
   - name: a2a_failure
     rules:
       - alert: A2AAgentFailing
-        # A get or a list counts a failed task each time that it is read, so only sends are used.
         expr: |
-          sum by (agent) (rate(caddy_a2a_failure_failures_total{operation=~"send|stream", class=~"internal|transient"}[5m]))
-            / sum by (agent) (rate(caddy_a2a_failure_calls_total{operation=~"send|stream"}[5m])) > 0.05
+          sum by (agent) (rate(caddy_a2a_failure_tasks_total{class=~"internal|transient"}[5m]))
+            / sum by (agent) (rate(caddy_a2a_failure_tasks_total[5m])) > 0.05
         for: 10m
         labels:
           severity: critical
         annotations:
-          summary: "More than 5% of the tasks of {{ $labels.agent }} fail through no fault of the caller"
+          summary: "More than 5% of the tasks of {{ $labels.agent }} fail through no fault of the caller; see caddy a2a-failure status"
 
       - alert: A2AAgentUnreachable
         expr: sum by (agent) (rate(caddy_a2a_failure_failures_by_rule_total{rule=~"unreachable|tls|connection-lost|timeout"}[5m])) > 0
@@ -23,8 +22,8 @@ groups:
 
       - alert: A2ABudgetExhausted
         expr: |
-          sum by (agent) (rate(caddy_a2a_failure_failures_total{operation=~"send|stream", class="budget-exhausted"}[5m]))
-            / sum by (agent) (rate(caddy_a2a_failure_calls_total{operation=~"send|stream"}[5m])) > 0.5
+          sum by (agent) (rate(caddy_a2a_failure_tasks_total{class="budget-exhausted"}[5m]))
+            / sum by (agent) (rate(caddy_a2a_failure_tasks_total[5m])) > 0.5
         for: 5m
         labels:
           severity: critical

@@ -96,6 +96,7 @@ type site struct {
 	agent   *agent
 	storage *tasktest.Store
 	logs    *observer.ObservedLogs
+	board   observe.Board
 	// relay is nil in a site that has only reverse_proxy.
 	relay *directive.Directive
 	proxy *reverseproxy.Handler
@@ -127,6 +128,7 @@ func newSiteOn(t *testing.T, o options, a *agent, storage *tasktest.Store) *site
 		Group: new(recovery.Group), Route: func() string { return "route" }, IsBalanced: isBalanced, Homes: new(affinity.Homes),
 		Jitter: func(string) float64 { return 0.5 },
 	}
+	deps.Observer.UseBoard(&s.board)
 	if o.has(globalStore) {
 		deps.GlobalStore = storage
 	}

@@ -15,6 +15,9 @@ type Event struct {
 	// ContextID is the agent's id for the context. It is sure to be set only if the response renames ids, or has WatchContext.
 	ContextID string
 	Progress  Progress
+	// State is that of the event's task or status. In a list, Ended has the tasks whose state is terminal instead.
+	State State
+	Ended []EndedTask
 	// Output is an artifact, or an agent's message other than the failure.
 	Output bool
 	// StatusOnly says that the event has the shape of a status update: a working status with a message, a taskId and no id.
@@ -29,6 +32,22 @@ type Event struct {
 	// FaultStatus, unless zero, says that the event has no bytes and stands for an
 	// error of the proxy's own: its one failure, under this HTTP status.
 	FaultStatus int
+}
+
+// EndedTask is a task in a list.
+type EndedTask struct {
+	ID    string
+	State State
+}
+
+// NoteState takes the state of a task or a status in a call's response.
+func (e *Event) NoteState(call *Call, taskID []byte, state State) {
+	switch {
+	case call.Operation != List:
+		e.State = state
+	case state.IsTerminal():
+		e.Ended = append(e.Ended, EndedTask{string(taskID), state})
+	}
 }
 
 // Progress is how far a message says that the call has come.

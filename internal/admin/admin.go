@@ -1,4 +1,4 @@
-// Package admin serves the routes by which an operator sees and stops recoveries.
+// Package admin serves the routes by which an operator sees how the agents are doing, and sees and stops recoveries.
 //
 // No answer has words of a caller or an agent, apart from ids. Start with [API].
 package admin
@@ -21,10 +21,11 @@ import (
 
 // The routes. RootPath answers whenever the module is there.
 const (
-	RootPath  = "/" + config.HandlerName
-	TasksPath = RootPath + "/tasks"
-	TaskPath  = RootPath + "/task"
-	StopPath  = RootPath + "/stop"
+	RootPath   = "/" + config.HandlerName
+	StatusPath = RootPath + "/status"
+	TasksPath  = RootPath + "/tasks"
+	TaskPath   = RootPath + "/task"
+	StopPath   = RootPath + "/stop"
 )
 
 const defaultLimit, maxLimit = 100, 1000
@@ -41,21 +42,28 @@ type Stopped struct {
 	Stopped []string `json:"stopped"`
 }
 
+// Statuses is the answer of [StatusPath].
+type Statuses struct {
+	Agents []observe.Status `json:"agents"`
+}
+
 // API has the routes.
 type API struct {
 	// Supervisors returns one supervisor for each name and store, always in the same order.
 	Supervisors func() []*recovery.Supervisor
+	Statuses    func() []observe.Status
 }
 
 // Routes returns them for Caddy.
 func (a API) Routes() []caddy.AdminRoute {
 	return []caddy.AdminRoute{
-		route(http.MethodGet, RootPath, func(*http.Request) ([]string, error) { return []string{TasksPath, TaskPath, StopPath}, nil }),
+		route(http.MethodGet, RootPath, func(*http.Request) ([]string, error) { return []string{StatusPath, TasksPath, TaskPath, StopPath}, nil }),
+		route(http.MethodGet, StatusPath, func(*http.Request) (Statuses, error) { return Statuses{a.Statuses()}, nil }),
 		route(http.MethodGet, TasksPath, a.tasks), route(http.MethodGet, TaskPath, a.task), route(http.MethodPost, StopPath, a.stop),
 	}
 }
 
-func route[Answer Page | Stopped | []string](method, path string, answer func(*http.Request) (Answer, error)) caddy.AdminRoute {
+func route[Answer Page | Stopped | Statuses | []string](method, path string, answer func(*http.Request) (Answer, error)) caddy.AdminRoute {
 	return caddy.AdminRoute{Pattern: path, Handler: caddy.AdminHandlerFunc(func(w http.ResponseWriter, r *http.Request) error {
 		if r.Method != method {
 			return refuse(http.StatusMethodNotAllowed, "use "+method)

@@ -48,7 +48,7 @@ func (o *adminOptions) findAddress() (string, error) {
 	return caddycmd.DetermineAdminAPIAddress(o.address, loaded, o.configFile, o.adapter)
 }
 
-func ask[Answer admin.Page | admin.Stopped](o *adminOptions, method, path string, query url.Values) (answer Answer, err error) {
+func ask[Answer admin.Page | admin.Stopped | admin.Statuses](o *adminOptions, method, path string, query url.Values) (answer Answer, err error) {
 	address, err := o.findAddress()
 	if err != nil {
 		return answer, err
@@ -72,7 +72,7 @@ func ask[Answer admin.Page | admin.Stopped](o *adminOptions, method, path string
 }
 
 // printJSON also escapes the controls that JSON may leave as they are.
-func printJSON[Answer admin.Page | admin.Stopped](out io.Writer, answer Answer) error {
+func printJSON[Answer admin.Page | admin.Stopped | admin.Statuses](out io.Writer, answer Answer) error {
 	encoded, err := json.Marshal(answer)
 	var escaped strings.Builder
 	for _, c := range string(encoded) {

@@ -12,10 +12,10 @@ import (
 func Command() caddycmd.Command {
 	return caddycmd.Command{
 		Name:  "a2a-failure",
-		Usage: "explain|check|tasks|stop|import",
-		Short: "Explains A2A failures, checks a deployment, shows and stops recoveries, and moves their records",
+		Usage: "status|explain|check|tasks|stop|import",
+		Short: "Shows and explains A2A failures, checks a deployment, shows and stops recoveries, and moves their records",
 		CobraFunc: func(command *cobra.Command) {
-			command.AddCommand(explainCommand(), checkCommand(), tasksCommand(), stopCommand(), importCommand())
+			command.AddCommand(statusCommand(), explainCommand(), checkCommand(), tasksCommand(), stopCommand(), importCommand())
 		},
 	}
 }

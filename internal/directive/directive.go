@@ -168,6 +168,7 @@ func (d *Directive) openLedgers(c *config.Config, deps Dependencies) (err error)
 	if err != nil || c.StoringOption() == "" {
 		return err
 	}
+	d.onClose = append(d.onClose, d.observer.WatchStore())
 	options.Store = deps.Store
 	options.Pool = d.settings.Memory
 	options.OnEviction = d.observer.Evicted

@@ -26,6 +26,8 @@ const (
 type Call struct {
 	observer *Observer
 	ctx      context.Context
+	// hasEnded says that the end of the call's task has been counted. Only [Call.Ends] uses it, one event at a time.
+	hasEnded bool
 
 	mu      sync.Mutex
 	summary summary

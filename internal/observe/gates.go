@@ -35,19 +35,29 @@ func (*gateCollector) Describe(out chan<- *prometheus.Desc) {
 
 // Collect implements [prometheus.Collector].
 func (c *gateCollector) Collect(out chan<- prometheus.Metric) {
+	for agent, gate := range c.byAgent() {
+		out <- prometheus.MustNewConstMetric(waitingTasks, prometheus.GaugeValue, float64(gate.waiting), agent)
+		out <- prometheus.MustNewConstMetric(gateState, prometheus.GaugeValue, float64(gate.state), agent)
+	}
+}
+
+// gateStatus stands for all gates of one agent.
+type gateStatus struct {
+	waiting int
+	state   recovery.GateState
+}
+
+var gateNames = map[recovery.GateState]string{recovery.GateOpen: "open", recovery.GateRamping: "ramping", recovery.GateProbing: "probing"}
+
+func (c *gateCollector) byAgent() map[string]gateStatus {
 	agents := map[*recovery.Gate]string{}
 	for observer, gate := range c.watched.Range {
 		agents[gate.(*recovery.Gate)] = observer.(*Observer).agent
 	}
-	waiting := map[string]int{}
-	states := map[string]recovery.GateState{}
+	statuses := map[string]gateStatus{}
 	for gate, agent := range agents {
 		count, state := gate.Status()
-		waiting[agent] += count
-		states[agent] = max(states[agent], state)
+		statuses[agent] = gateStatus{statuses[agent].waiting + count, max(statuses[agent].state, state)}
 	}
-	for agent, count := range waiting {
-		out <- prometheus.MustNewConstMetric(waitingTasks, prometheus.GaugeValue, float64(count), agent)
-		out <- prometheus.MustNewConstMetric(gateState, prometheus.GaugeValue, float64(states[agent]), agent)
-	}
+	return statuses
 }

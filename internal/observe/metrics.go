@@ -14,6 +14,8 @@ import (
 var (
 	calls = counter("calls_total", "A2A calls.", "operation")
 
+	tasks = counter("tasks_total", "Tasks that have ended, each counted once. A send that ends in an error has the state error.", "state", "class")
+
 	failures = counter("failures_total", "Failed tasks and errors that callers got.", "operation", "class", "source")
 
 	failuresByRule = counter("failures_by_rule_total", "Failures that callers got, by the rule that gave the class.", "class", "rule")
@@ -58,7 +60,7 @@ func counter(name, help string, labels ...string) *prometheus.CounterVec {
 // Register exports the counters through registry. Every directive may call it.
 func Register(registry prometheus.Registerer) error {
 	for _, collector := range []prometheus.Collector{
-		calls, failures, failuresByRule, retries, retriesSkipped, dryRunRetries, passedThrough, heldBytes,
+		calls, tasks, failures, failuresByRule, retries, retriesSkipped, dryRunRetries, passedThrough, heldBytes,
 		resumedStreams, ownGets, recoveredTasks, savedSends, storageFaults, stalledTasks, repeats, movedConversations, &gates,
 	} {
 		err := registry.Register(collector)

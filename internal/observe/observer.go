@@ -26,8 +26,9 @@ type Observer struct {
 	logger *zap.Logger
 	// callCounters caches the counter of each operation, to avoid hashing labels on every call.
 	callCounters sync.Map
-	// failureCounters caches the counters of each failureLabels.
-	failureCounters sync.Map
+	// failureCounters caches the counters of each failureLabels, and taskCounters the counter of each taskLabels.
+	failureCounters, taskCounters sync.Map
+	board                         *Board
 	// samples is nil unless unclassified failures are logged.
 	samples *rate.Sometimes
 	// failedTasks have had their last run logged.
@@ -35,6 +36,8 @@ type Observer struct {
 
 	mu     sync.Mutex
 	warned map[string]bool
+	// unlogged has the causes that have been logged within a minute, and how many failures of each have come since.
+	unlogged map[cause]int
 	// problemLogs rate-limits warnings about unreadable messages, by reason and operation.
 	problemLogs map[string]*rate.Sometimes
 }
@@ -44,9 +47,17 @@ func New(agent string, logger *zap.Logger) *Observer {
 	return &Observer{
 		agent:       agent,
 		logger:      logger.With(zap.String("agent", agent)),
+		board:       new(Board),
+		unlogged:    map[cause]int{},
 		warned:      map[string]bool{},
 		problemLogs: map[string]*rate.Sometimes{},
 	}
+}
+
+// UseBoard has the observer keep a board that it shares with the other directives of its name. Call it before o is used.
+func (o *Observer) UseBoard(board *Board) {
+	o.board = board
+	o.startTaskCounters()
 }
 
 func (o *Observer) callCounter(operation a2a.Operation) prometheus.Counter {

@@ -48,6 +48,7 @@ func (c *Call) WouldDecide(decision retry.Decision) {
 // StorageFault counts a fault, and logs at most one a minute for each operation.
 func (o *Observer) StorageFault(operation string, err error) {
 	storageFaults.WithLabelValues(o.agent, operation).Inc()
+	o.board.noteStoreFault()
 	o.onceAMinute("storage "+operation, func() {
 		o.logger.Error("the storage for recovery failed", zap.String("operation", operation), zap.Error(err))
 	})

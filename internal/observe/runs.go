@@ -19,7 +19,10 @@ func (c *Call) Decided(run recovery.FailedRun, decision retry.Decision) {
 	c.logRun(run, decision)
 	if !decision.Retry {
 		retriesSkipped.WithLabelValues(c.observer.agent, string(decision.Reason)).Inc()
-	} else if span := trace.SpanFromContext(c.ctx); span.IsRecording() {
+		return
+	}
+	c.observer.board.add(run.Upstream, &tally{Retries: 1}, causeOf(run.Verdict))
+	if span := trace.SpanFromContext(c.ctx); span.IsRecording() {
 		span.AddEvent(namespace+".retry", trace.WithAttributes(
 			attribute.Int("attempt", run.Number),
 			attribute.String("reason", string(decision.Reason)),

@@ -40,6 +40,19 @@ func (t *Table[Value]) Put(id string, value Value) {
 	t.put(key, value)
 }
 
+// Swap replaces an id's value, and returns the one before.
+func (t *Table[Value]) Swap(id string, value Value) (old Value, found bool) {
+	key := maphash.String(seed, id)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	old, found = t.current[key]
+	if !found {
+		old, found = t.previous[key]
+	}
+	t.put(key, value)
+	return old, found
+}
+
 func (t *Table[Value]) put(key uint64, value Value) {
 	if t.current == nil || len(t.current) >= Size {
 		t.previous = t.current

@@ -104,6 +104,16 @@ func (c *call) note(event *stage.Event) {
 	for i := range failures {
 		c.record.Failure(&failures[i])
 	}
+	if len(failures) > 0 || event.Progress.Done() || len(event.Ended) > 0 {
+		c.recordEnds(event)
+	}
+}
+
+// recordEnds is for an event that may end a task, or a call.
+func (c *call) recordEnds(event *stage.Event) {
+	response := event.Response
+	isReply := c.delivered.Progress == a2a.Replied && !response.IsOwn
+	c.record.Ends(&event.Event, observe.Sighting{Call: response.Call, TaskID: c.taskID, Upstream: response.Upstream, IsReply: isReply, IsOwn: response.IsOwn})
 }
 
 // own is for an error that the relay has made.
@@ -120,7 +130,7 @@ func (c *call) substitute(event *stage.Event) *stage.Event {
 		return statusError(event.Response, *failure, event.Response.Status)
 	}
 	substitute := event.Response.Error(a2a.Failure{Verdict: stage.Unreadable, Text: "The agent's answer could not be read."}, http.StatusBadGateway)
-	c.record.Failure(substitute.Failure())
+	c.note(substitute)
 	return substitute
 }
 
@@ -139,8 +149,9 @@ func (c *call) end(event *stage.Event) (stage.Ending, error) {
 	response := event.Response.Response
 	response.Status = cmp.Or(event.Response.ErrorStatus, http.StatusInternalServerError)
 	failure := response.ClassifyForeign("", "")
-	c.record.Failure(&failure)
-	return c.output.fail(c.own(statusError(event.Response, failure, response.Status))), nil
+	substitute := statusError(event.Response, failure, response.Status)
+	c.note(substitute)
+	return c.output.fail(c.own(substitute)), nil
 }
 
 // close runs after a panic too, so that no timer outlives the response.

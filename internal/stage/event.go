@@ -207,6 +207,7 @@ func (e *Event) Patch(patch a2a.Patch) error {
 	// The tool call may have been in the status.
 	e.HidesWork = e.HidesWork || content.ShowsToolCall()
 	e.SetTree(patched)
+	e.State = patch.State
 	e.Progress = patch.State.Progress()
 	e.StatusOnly = false
 	e.Failures = nil

@@ -59,9 +59,7 @@ func (r *run) Begin(status int, header http.Header) {
 func (r *run) noteAnswered() {
 	x := r.exchange
 	r.response.Header = r.attempt.Header
-	if x.IsIsolated() || r.request.Reading.Context {
-		r.response.Upstream = r.attempt.Upstream()
-	}
+	r.response.Upstream = r.attempt.Upstream()
 	x.closeIfUnfinished(r.attempt.Header)
 	x.intake.isAnswered = true
 	x.Recognize()

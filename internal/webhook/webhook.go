@@ -176,6 +176,7 @@ func (b *pushedBody) nextEvent() *stage.Event {
 	for i := range event.Failures {
 		b.record.Failure(&event.Failures[i])
 	}
+	b.record.Ends(&event.Event, observe.Sighting{Call: b.response.Call, TaskID: event.TaskID})
 	if b.filter != nil && !b.filter(event) {
 		b.err = errUnredacted
 		return nil

@@ -106,7 +106,18 @@ func run(binary string) error {
 	errs = append(errs, d.row(ctx, "The caller times out, and sends again", "completed, 1 run", d.resend))
 	errs = append(errs, d.row(ctx, "The stream is cut midway", "completed, \"one two final\", 1 run", d.cutStream))
 	errs = append(errs, d.row(ctx, "caddy a2a-failure check", "passes", d.check))
-	return errors.Join(append(errs, d.table.Flush())...)
+	errs = append(errs, d.table.Flush(), d.showStatus(ctx, proxy))
+	return errors.Join(errs...)
+}
+
+// showStatus prints what an operator would see of the scenes.
+func (d demo) showStatus(ctx context.Context, proxy *caddy.Process) error {
+	status, err := exec.CommandContext(ctx, d.binary, "a2a-failure", "status", "--address", proxy.AdminAddress()).Output() //nolint:gosec // The user names the binary.
+	fmt.Printf("\n$ caddy a2a-failure status\n%s", status)
+	if err == nil && !strings.Contains(string(status), "transient/rate-limit") {
+		err = errors.New("the status does not show the rate limit")
+	}
+	return err
 }
 
 type demo struct {

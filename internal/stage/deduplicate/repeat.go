@@ -230,6 +230,7 @@ func (r *repeat) deliverTask(answer *stage.Answer) {
 	r.request.Record.Repeat(observe.RepeatTask)
 	event := r.eventOf(r.request.Respond(answer.Response), a2a.TaskContent, answer.Task.Node.Raw)
 	event.TaskID = answer.Task.TaskID
+	event.State = answer.Task.State
 	if answer.Failed != nil {
 		event.Failures = []a2a.Failure{*answer.Failed}
 	}

@@ -126,6 +126,7 @@ func readParents(response *a2a.Response, message protoedit.Message, number proto
 			return nil
 		}
 		p.addTo(event)
+		event.NoteState(response.Call, encoded.Get(parentID), p.state)
 		if p.state == a2a.Failed {
 			failures++
 			leastSize += p.leastGrowth()

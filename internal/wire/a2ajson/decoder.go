@@ -14,6 +14,8 @@ type decoder struct {
 	document frame.DocumentFramer
 	events   frame.EventFramer
 	reader   reader
+	// hasGivenEvent says that the latest call of Next has returned one.
+	hasGivenEvent bool
 }
 
 var decoders = sync.Pool{New: func() any { return new(decoder) }}
@@ -41,7 +43,11 @@ func (d *decoder) Next() *a2a.Event {
 	event.Piece = frame.Piece{}
 	event.Failures = nil
 	event.IsFailing = false
+	if d.hasGivenEvent {
+		event.Ended = nil
+	}
 	piece, ok := d.framer.Next()
+	d.hasGivenEvent = ok
 	if !ok {
 		return nil
 	}

@@ -202,6 +202,9 @@ func (r *reader) endParent(p *parent) {
 	if id := p.task(); len(id) > 0 && string(id) != r.event.TaskID && !r.response.Call.Operation.MayShowManyTasks() {
 		r.event.TaskID = string(id)
 	}
+	if p.state != a2a.NoState {
+		r.event.NoteState(r.response.Call, p.task(), p.state)
+	}
 	if p.final == 't' {
 		r.event.Progress = a2a.Settled
 	} else if p.state != a2a.NoState {
