@@ -28,6 +28,20 @@ func TestAMachinesErrorIsKnownOnlyOnItsOwn(t *testing.T) {
 		`[GoogleGenerativeAI Error]: Error fetching from https://example.com/v1/models/m:generateContent: [503 Service Unavailable] The model is overloaded.`,
 		"Client error '429 Too Many Requests' for url 'https://example.com/v1'\nFor more information check: https://example.com/429",
 		traceback + "KeyError: 'city'\n",
+		`An error occurred during streaming: Error code: 429 - {'error': {'message': 'Slow down'}}`,
+		`Travel Agent Error: Connection error.`,
+		`[Agent invocation failed: 503 UNAVAILABLE. {'error': {'code': 503, 'message': 'Overloaded'}}]`,
+		`❌ **Error in the weather lookup:** openai.APITimeoutError: Request timed out.`,
+		`Sorry, something went wrong with your request: Error code: 503`,
+		`Failed to get an answer: Client error '429 Too Many Requests' for url 'https://example.com/v1'`,
+		"Planner failure:\n" + traceback + "KeyError: 'city'",
+		`Travel Agent Error: 'NoneType' object has no attribute 'text'`,
+		`An error occurred: KeyError: 'city'`,
+		`Error during streaming: 429 Rate limit reached for small. Please try again in 2s.`,
+		`[Agent invocation failed: fetch failed]`,
+		`An error occurred.`,
+		`Sorry, I encountered an error while processing your request.`,
+		`I apologize, but I ran into an unexpected error. Please try again later.`,
 		strings.ReplaceAll(traceback, "\n", "\r\n") + "httpx.ReadTimeout",
 		traceback + "OSError: closed\n\nDuring handling of the above exception, another exception occurred:\n\n" + traceback + "openai.APIConnectionError: Connection error.",
 		"TypeError: Cannot read properties of undefined (reading 'id')\n    at run (/app/agent.js:3:9)\n    at /app/main.js:1:1",
@@ -40,6 +54,19 @@ func TestAMachinesErrorIsKnownOnlyOnItsOwn(t *testing.T) {
 			if IsMachineError(quoted) {
 				t.Errorf("took a quote for an error: %q", quoted)
 			}
+		}
+	}
+}
+
+func TestAReportOfAnotherProgramsErrorIsAnAnswer(t *testing.T) {
+	const machines = `Error code: 429 - {'error': {'message': 'Slow down'}}`
+	for _, text := range []string{
+		"The error you saw was: " + machines, "Last error: " + machines, "The nightly job failed: " + machines, "Here is the exception: " + machines,
+		"Example error: " + machines, "Payment failed: the card has expired.", "Import failed: KeyError: 'city'", "Travel Agent Error: no flights match.",
+		"An error occurred in the third paragraph.", "Something went wrong in 2008.", "I encountered an error in your formula.",
+	} {
+		if IsMachineError(text) {
+			t.Errorf("took an answer for an error: %q", text)
 		}
 	}
 }

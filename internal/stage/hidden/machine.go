@@ -2,6 +2,7 @@ package hidden
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
@@ -44,26 +45,32 @@ var wholeErrors = []*regexp.Regexp{
 	regexp.MustCompile(`^` + lead + `{1,4}Failed after \d+ attempts\. Last error: ` + rest),
 }
 
-// IsMachineError reports whether a text is an error as a program writes it, with no word before or after it.
+// IsMachineError reports whether a text is an error as a program writes it, with no word after it, and none before it but
+// a lead-in that names an error. A notice that says only that the agent has had an error counts too.
 func IsMachineError(text string) bool {
 	text = strings.ReplaceAll(strings.TrimSpace(text), "\r\n", "\n")
 	if len(text) > maxError || !mayBeError(text) {
 		return false
 	}
+	if isWholeError(text) || ownNotice.MatchString(text) {
+		return true
+	}
+	rest, leadIns := cutLeadIns(text)
+	return leadIns != "" && (isWholeError("Error: "+rest) || blamesItself.MatchString(leadIns) && exceptionMessage.MatchString(rest))
+}
+
+func isWholeError(text string) bool {
 	if match := withPayload.FindStringSubmatch(text); match != nil && isErrorBody(match[1]) {
 		return true
 	}
-	for _, pattern := range wholeErrors {
-		if pattern.MatchString(text) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(wholeErrors, func(pattern *regexp.Regexp) bool { return pattern.MatchString(text) })
 }
+
+var errorSigns = []string{"rror", "RROR", "xception", "status_code", "Traceback", "ailed", "went wrong"}
 
 // mayBeError is false of most texts that have no machine's error in them, and so spares them the patterns.
 func mayBeError(text string) bool {
-	return strings.Contains(text, "rror") || strings.Contains(text, "xception") || strings.Contains(text, "status_code") || strings.Contains(text, "Traceback")
+	return slices.ContainsFunc(errorSigns, func(sign string) bool { return strings.Contains(text, sign) })
 }
 
 var errorMember = regexp.MustCompile(`['"](?:error|message|detail)['"]: ?`)
