@@ -6,7 +6,7 @@ var authRules = []builtinRule{
 		name: "caller-unauthenticated", class: InvalidRequest, skipStatuses: []int{401, 403},
 		about:           "The agent says that the caller must authenticate",
 		match:           []string{"@logIn"},
-		unless:          []string{ownCall + "|@key|configured|proxy|noauth|git|smtp|registry|command|cli|run|browser|" + statusOf("401", "407")},
+		unless:          []string{ownCall + "|@key|configured|proxy|noauth|git|smtp|registry|command|cli|run|browser|" + statusOf("400", "401", "407")},
 		examples:        []string{"Authentication required"},
 		counterExamples: []string{"MCP server: authentication required"},
 	},

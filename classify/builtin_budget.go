@@ -94,6 +94,7 @@ var budgetRules = []builtinRule{
 			"@answer + @truncated & !@connection|@stream|@timeout|json|chunked|bytes|http|body|payload|reason|blocked",
 			"ran out of|out of|not enough > @token",
 			"context + full|overflow|exceeded|exhausted & !deadline|timeout|canceled",
+			"@context|context|conversation ~ needs compaction|must be compacted|be compressed|需要压缩|需要壓縮",
 			"shorten the conversation|shortening the conversation|use compact|compact the conversation",
 		},
 		unless: []string{

@@ -1,7 +1,8 @@
 package classify
 
 // ownCall is the phrases which show that a failure is of a call that the agent made.
-const ownCall = "@provider|mcp|tool|schema|unknown model|role|temperature|max_tokens|ValidationException|ParamValidationError"
+const ownCall = "@provider|mcp|tool|schema|unknown model|role|temperature|max_tokens|ValidationException|ParamValidationError|" +
+	"model call|llm call|assistant turn|assistant message"
 
 // ownFault is the phrases which show that a bad value is the agent's own, and not the caller's.
 const ownFault = ownCall + "|@model|@key|response|output|json|config|configuration|environment|setting|traceback|panic|assert|" +
@@ -13,13 +14,14 @@ var inputRules = []builtinRule{
 		name: "bad-attachment", class: InvalidRequest,
 		about: "An attachment is too large, broken, or of a kind that is not accepted",
 		match: []string{
-			"@media ~ @unsupported|@invalid|@tooLarge|@tooLong|too small|too short|password protected|encrypted|no pages|exceeds|are accepted|" +
+			"@media ~ @unsupported|@invalid|@tooLarge|@tooLong|too small|too short|password protected|encrypted|be decrypted|no pages|exceeds|are accepted|" +
 				"does not match|validation failed|not allowed|damaged",
 			"@media ~ size|dimension|pixels|pages|MB|大小|サイズ|크기|taille|tamaño|tamanho|размер* ~ @exceeded|@limit|larger than",
-			"@media ~ could not|cannot|unable to|failed to ~ process|parse|decode|download|identify|be read & !@unavailable|@busy|@timeout|" +
+			"@media ~ could not|cannot|unable to|failed to ~ process|parse|decode|download|retrieve|fetch|identify|be read & !@unavailable|@busy|@timeout|" +
 				"@connection|" + statusOf("429", "500", "502", "503", "504"),
 			"mime type|media type|file type|file name|file format|document name|pdf pages ~ must be|can only|only|maximum|valid|duplicate|functionality",
 			"@media + @empty",
+			"param url|param image_url|param file_url & fetch|retrieve|download|access & !" + statusOf("429", "500", "502", "503", "504"),
 			"while downloading|FailedToDownload|not be downloaded|download ~ url|image|400|invalid & !" + statusOf("429", "500", "502", "503", "504"),
 			"request|payload|body ~ exceeds maximum size|exceeds the maximum size|exceeds the size|size exceeds|size limit|larger than the maximum",
 			"entity too large|payload too large|request too large|content too large|body too large|content size limit|message larger than max|" + statusOf("413", "415"),

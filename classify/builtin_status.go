@@ -41,7 +41,9 @@ var statusRules = []builtinRule{
 		name: "quoted-500", class: Transient, skipStatuses: []int{500, 502, 504},
 		about: "A provider or a tool answered 500, and names no cause",
 		match: []string{
-			statusOf("500") + " & @serverError|500 $|no body|unknown $|unknown error|unexpected error|something went wrong",
+			statusOf("500") + " & @serverError|no body|unknown $|unknown error|unexpected error|something went wrong",
+			statusOf("500") + " & 500 $ & !message|detail",
+			"^ @serverError > req|request id & !internal error",
 			"500 internal server error|error internal server error $|failed internal server error $",
 			"failed 500 $",
 			"@serverError 500 $",

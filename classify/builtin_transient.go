@@ -183,11 +183,13 @@ var transientRules = []builtinRule{
 			"timeout of ~ exceeded",
 			"i/o error ~ timeout",
 			"deadline exceeded|deadline expired ~ post|get|rpc|grpc|dial|4|504|code|status|operation|@provider",
+			"deadline exceeded|deadline expired > waiting|calling|connecting|reading & @service|@model|@connection",
+			"transfer|download|upload|operation ~ too slow & aborted|bytes",
 			"response time + exceed",
 			"@service|@provider|@model|@request|@stream|@node|navigation|lock|fetch|download|inference|tool|client|dns|tls|" +
 				"http > timeout & !@invalid|@missing|@unsupported|@constraint|unknown|unexpected|set|attribute",
 			"^ timeout $|code timeout|type timeout|reason timeout|status timeout|timeout during|timeout when|timeout on|timeout connecting|" +
-				"timeout reading|timeout calling|timeout fetching|timeout elapsed|deadline has elapsed|exceeded the timeout|" +
+				"timeout reading|timeout calling|timeout running|timeout executing|timeout performing|timeout sending|timeout fetching|timeout elapsed|deadline has elapsed|exceeded the timeout|" +
 				"exceeded timeout & !@invalid",
 			"@service|@provider|@ai|@stream|@connection|@request|response ~ @stalled & !@task + @stalled",
 			"@service|@provider|@ai|@request|@answer ~ @slow",

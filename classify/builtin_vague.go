@@ -89,6 +89,7 @@ var vagueRules = []builtinRule{
 			"@provide",
 			"^ @invalid & !key|token|signature|operation|character|type|handle|cursor|grant|action|step|transition|agent|@service",
 			"@field ~ @invalid",
+			"@field > may not be",
 			"could not parse|cannot parse|unable to parse|failed to parse|unrecognized|unknown > date|time|address|location|city|number|amount|" +
 				"currency|language|timezone",
 			"voice|video|chat|channel|user|order|product|customer|address + @notFound|no longer available|is private",

@@ -238,7 +238,7 @@ var english = language{
 
 	idioms: "overloaded method|overloaded function|overloaded operator|overloaded constructor|method overload|function overload|operator overload|" +
 		"no overload|overload resolution|overload for|overload of|overload matches|ambiguous overload|is an overloaded|content block|text block|" +
-		"thinking block|use block|result block|max retries|maximum retries|max retry|maximum retry|maximum number of retries|retry limit|max attempts|" +
+		"reasoning block|code block|image block|1008 policy violation|thinking block|use block|result block|max retries|maximum retries|max retry|maximum retry|maximum number of retries|retry limit|max attempts|" +
 		"maximum attempts|retry budget|error budget|budget_tokens|thinking budget|load balance|credit card|case sensitive|temporary file|" +
 		"temporary directory|temporary folder|temporary table|temporary credentials|temporary redirect|non transient|not transient|not a transient|" +
 		"not temporary|not a temporary|not a rate limit|not rate limited|not a timeout|not a network|not overloaded|# items|# rows|# records|" +
