@@ -33,8 +33,9 @@ const (
 	globalStore option = "store"
 	sealed      option = "secret a-secret-of-32-characters-or-more"
 
-	// apologyRule is not crossed, since it only adds a case to hidden_failures.
+	// These rules are not crossed, since they only add cases to hidden_failures.
 	apologyRule option = "rule transient {\nstate completed\ntext Sorry\n}"
+	dataRule    option = "rule transient {\nstate completed\nfield data.success false\n}"
 )
 
 // A new option joins the crossing by being added to one of these lists.
@@ -81,7 +82,7 @@ func (o options) directive() string {
 		}
 		return text
 	}
-	text := fmt.Sprintf("a2a_failure {\nmax_buffer %d\n%s", maxBuffer, lines(append(options{apologyRule}, directiveOptions...)))
+	text := fmt.Sprintf("a2a_failure {\nmax_buffer %d\n%s", maxBuffer, lines(append(options{apologyRule, dataRule}, directiveOptions...)))
 	if o.retries() {
 		text += fmt.Sprintf("retry %d {\nbackoff 1s\n%s}\n", attempts, lines(retryOptions))
 	}

@@ -1,6 +1,8 @@
 package a2a
 
 import (
+	"bytes"
+	"encoding/json"
 	"regexp"
 	"slices"
 	"strings"
@@ -45,6 +47,17 @@ func (m Message) DataParts(yield func(tree.Node) bool) {
 			return
 		}
 	}
+}
+
+// DataOf returns a part's data as compact JSON, or "" if it is a part of another kind.
+func DataOf(call *Call, part tree.Node) string {
+	data := jsonscan.Parse(part.Get(tree.Data).JSON(), 0)
+	if inner := data.Member("data"); call.Version == V03 && inner.IsObject() && !part.Get(tree.Label).Exists() {
+		data = inner // 0.3's protobuf wraps the data once more.
+	}
+	var compact bytes.Buffer
+	_ = json.Compact(&compact, []byte(data.Raw)) // It writes nothing for a part that has no data.
+	return compact.String()
 }
 
 // Exists reports whether there is a message.

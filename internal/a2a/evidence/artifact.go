@@ -15,19 +15,23 @@ const (
 	maxArtifactText = 2 << 10
 	// MaxEscapedArtifact fits that text in JSON, even if all but ASCII is escaped.
 	MaxEscapedArtifact = 3*maxArtifactText + len(`""`)
+	// MaxArtifactData is the same for a data part, in any encoding.
+	MaxArtifactData = maxArtifactText
 	// maxArtifactUpdates allows for one that opens the artifact, one with its text, and one that closes it.
 	maxArtifactUpdates = 3
 )
 
 var seed = maphash.MakeSeed()
 
-// SoleArtifact keeps the text of a task's artifact, for as long as that is the only one, is short, and came all at once.
+// SoleArtifact keeps the text or the data of a task's artifact, for as long as that is the only one, is short, and came all at once.
 // That is too little to count toward max_memory.
 type SoleArtifact struct {
 	// Escaped says that texts are given as JSON writes them. Only a failure pays for decoding them.
 	Escaped bool
 
 	text []byte
+	// data is the JSON of the artifact's data part.
+	data []byte
 	// id is a hash of the artifact's id, and updateID a hash of the id in the open update.
 	id, updateID uint64
 	updates      int
@@ -36,11 +40,14 @@ type SoleArtifact struct {
 }
 
 // Reset starts on another task, and reuses the buffer.
-func (a *SoleArtifact) Reset() { *a = SoleArtifact{Escaped: a.Escaped, text: a.text[:0]} }
+func (a *SoleArtifact) Reset() {
+	*a = SoleArtifact{Escaped: a.Escaped, text: a.text[:0], data: a.data[:0]}
+}
 
 // Drop rules the task's artifacts out as evidence.
 func (a *SoleArtifact) Drop() {
 	a.text = a.text[:0]
+	a.data = a.data[:0]
 	a.dropped = true
 }
 
@@ -79,6 +86,16 @@ func (a *SoleArtifact) AddText(text []byte) {
 	a.text = append(a.text, text...)
 }
 
+// AddData takes a data part of the open update, as JSON. Only one such part is evidence.
+func (a *SoleArtifact) AddData(data []byte) {
+	if len(a.data) > 0 || len(data) > MaxArtifactData {
+		a.Drop()
+	}
+	if !a.dropped {
+		a.data = append(a.data, data...)
+	}
+}
+
 // End ends the open update.
 func (a *SoleArtifact) End() {
 	if a.updates > 1 && a.updateID != a.id {
@@ -94,7 +111,7 @@ func (a *SoleArtifact) Classify(response *a2a.Response, found classify.Evidence)
 	switch {
 	case failure.Source != classify.SourceDefault, failure.Text != "":
 		return failure
-	case a == nil, len(a.text) == 0:
+	case a == nil, len(a.text) == 0 && len(a.data) == 0:
 		return failure
 	}
 	found.Text = string(a.text)
@@ -104,5 +121,9 @@ func (a *SoleArtifact) Classify(response *a2a.Response, found classify.Evidence)
 	if len(found.Text) > maxArtifactText {
 		return failure
 	}
+	// An artifact's data may be an answer, so only the members that are named for a failure count.
+	var g gatherer
+	g.values(jsonscan.Parse(string(a.data), 0), false)
+	found.Details = g.evidence().Details
 	return response.ClassifyArtifact(failure, found)
 }

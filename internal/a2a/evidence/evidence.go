@@ -48,6 +48,13 @@ func OfStatus(status jsonscan.Value, parentMetadata string, withJSON bool) class
 	return g.evidence()
 }
 
+// OfData reads a data part, as JSON.
+func OfData(data string) classify.Evidence {
+	var g gatherer
+	g.dataPart(jsonscan.Parse(data, 0))
+	return g.evidence()
+}
+
 // OfError reads an error object that has the given HTTP status.
 func OfError(object jsonscan.Value, status int) classify.Evidence {
 	g := &gatherer{Evidence: classify.Evidence{IsError: true, Status: status, Text: object.Member("message").Str, JSON: object.Raw}}

@@ -58,12 +58,16 @@ func (o *output) failure() *a2a.Failure {
 	}
 	isError := o.isError()
 	isByRule := verdict.Source == classify.SourceRule
+	hasOtherData := o.hasData
+	if _, isByText := o.byRule(nil); isByRule && !isByText {
+		hasOtherData = o.hasOtherData || len(o.data) > 1 // The one data part is the failure.
+	}
 	// An operator's rule may have matched one text among others that report work.
 	isUnmatched := func(text string) bool {
 		return verdict.Matched == "" || !strings.Contains(text, strings.TrimSuffix(verdict.Matched, "…"))
 	}
 	hasOtherText := isByRule && !isError && (o.isLong || slices.ContainsFunc(o.texts(), isUnmatched))
-	return &a2a.Failure{Verdict: verdict, Text: text, IsHidden: true, HasOtherOutput: o.hasData || hasOtherText, FromOutput: isByRule || isError}
+	return &a2a.Failure{Verdict: verdict, Text: text, IsHidden: true, HasOtherOutput: hasOtherData || hasOtherText, FromOutput: isByRule || isError}
 }
 
 // showsCause reports whether a completed task has signs of a failure, other than a lack of output.
@@ -72,7 +76,7 @@ func (o *output) showsCause() bool {
 	return ok && (verdict.Rule != ruleEmpty || a2a.NamesFailure(o.metadata+o.status))
 }
 
-// asError returns the failure that a reply with this output is, or nil.
+// asError returns the failure that output which has no task is, or nil.
 func (o *output) asError() *a2a.Failure {
 	if !o.judge.isOn || !o.isError() {
 		return nil
@@ -81,14 +85,35 @@ func (o *output) asError() *a2a.Failure {
 	return &a2a.Failure{Verdict: verdict, Text: text, IsHidden: true, IsError: true, Answer: a2a.InternalError}
 }
 
+// asReply is asError for a reply, to which the operator's rules apply too.
+func (o *output) asReply() *a2a.Failure {
+	verdict, isMatched := o.byRule(o.data)
+	if !isMatched {
+		return o.asError()
+	}
+	text := strings.Join(slices.Concat(o.texts(), o.data), "\n")
+	return &a2a.Failure{Verdict: verdict, Text: text, IsHidden: true, IsError: true, Answer: a2a.InternalError}
+}
+
+// byRule tries the operator's rules on the texts, and on some data parts. A field's path reaches the last of those.
+func (o *output) byRule(data []string) (verdict classify.Verdict, isMatched bool) {
+	if !o.judge.hasRules {
+		return verdict, false
+	}
+	found := o.evidence()
+	found.Text = strings.Join(slices.Concat(o.texts(), data), "\n")
+	if len(data) > 0 {
+		last := data[len(data)-1]
+		found.Codes = append(found.Codes, evidence.OfData(last).Codes...)
+		found.JSON = strings.TrimSuffix(found.JSON, "}") + `,"data":` + last + "}"
+	}
+	return o.response.Classifier.ClassifyCompleted(found)
+}
+
 func (o *output) verdict() (verdict classify.Verdict, text string, ok bool) {
-	if o.judge.hasRules {
-		found := o.evidence()
-		found.Text = strings.Join(o.texts(), "\n")
-		verdict, ok = o.response.Classifier.ClassifyCompleted(found)
-		if ok {
-			return verdict, a2a.FailureText, true
-		}
+	verdict, ok = o.byRule(o.data)
+	if ok {
+		return verdict, a2a.FailureText, true
 	}
 	switch {
 	case !o.judge.isOn:

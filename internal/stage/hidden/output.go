@@ -32,6 +32,11 @@ type output struct {
 	size   int
 	// isLong says that there was more than pieces has, and hasData that some part was no text.
 	isLong, hasData bool
+	// hasArtifacts says that there has been one, and hadEarlierTurn that output of an earlier turn has been left out.
+	hasArtifacts, hadEarlierTurn bool
+	// data has the answer's data parts as JSON, if a rule may want them. hasOtherData says that there were further parts which are no text.
+	data         []string
+	hasOtherData bool
 	// sent is nil until the caller is known to have sent something that an answer may repeat.
 	sent *sent.Words
 
@@ -63,7 +68,46 @@ func (o *output) skips(event []byte) bool {
 func (o *output) addUnread() {
 	o.isLong = true
 	o.addedError = false
+	o.hasArtifacts = true
+	o.hasOtherData = true
 	o.addData(true)
+}
+
+// endTurn leaves out the messages so far. No task says which turn an artifact is of, so with one, all turns are judged together.
+func (o *output) endTurn() {
+	if o.hasArtifacts {
+		return
+	}
+	o.hadEarlierTurn = !o.isEmpty()
+	o.pieces = nil
+	o.size = 0
+	o.isLong = false
+	o.hasData = false
+	o.data = nil
+}
+
+// addDataParts keeps those of an artifact, a reply or a last status. Any other is a tool's, whose failure the agent may have got over.
+func (o *output) addDataParts(message a2a.Message, isAnswer bool) {
+	if !o.judge.hasRules {
+		return
+	}
+	for part := range message.DataParts {
+		data := a2a.DataOf(o.response.Call, part)
+		switch {
+		case slices.Contains(o.data, data): // A history may repeat the last status.
+		case isAnswer && data != "" && len(o.data) < maxPieces && o.dataSize()+len(data) <= maxText:
+			o.data = append(o.data, strings.Clone(data))
+		default:
+			o.hasOtherData = true
+		}
+	}
+}
+
+func (o *output) dataSize() (size int) {
+	for _, data := range o.data {
+		size += len(data)
+	}
+	return size
 }
 
 func (o *output) addData(hasData bool) {
@@ -75,8 +119,16 @@ func (o *output) addData(hasData bool) {
 func (o *output) add(content *a2a.Content) {
 	o.addedOutput = false
 	o.addedError = false
+	var hasSpoken bool
 	for entry := range content.History {
+		if entry.FromUser && hasSpoken {
+			o.endTurn()
+		}
+		hasSpoken = !entry.FromUser
 		o.addMessage(entry, true)
+		if entry.FromAgent() && (entry.ID == "" || entry.ID != content.Message.ID) {
+			o.addDataParts(entry, false)
+		}
 	}
 	for artifact := range content.Artifacts {
 		o.addArtifact(artifact.ID, a2a.ReadMessage(artifact.Node), content.Kind == a2a.ArtifactContent && !content.Append)
@@ -86,6 +138,12 @@ func (o *output) add(content *a2a.Content) {
 		o.chunks = content.Chunks()
 	}
 	o.addMessage(content.Message, content.State == a2a.Working)
+	if content.Message.FromAgent() {
+		o.addDataParts(content.Message, content.State != a2a.Working)
+	}
+	if content.State == a2a.Waiting {
+		o.endTurn()
+	}
 	metadata := content.Metadata.JSON()
 	o.addReasons(metadata)
 	if content.State == a2a.Completed {
@@ -124,7 +182,9 @@ func (o *output) addMessage(message a2a.Message, mayBeProgress bool) {
 
 func (o *output) addArtifact(id string, parts a2a.Message, replaces bool) {
 	defer o.addReasons(parts.Metadata...)
+	o.hasArtifacts = true
 	o.addData(parts.HasData)
+	o.addDataParts(parts, true)
 	id = id[:min(len(id), maxPieces)]
 	i := slices.IndexFunc(o.pieces, func(p piece) bool { return p.isArtifact && p.artifactID == id })
 	switch {
@@ -185,8 +245,10 @@ func (o *output) texts() (texts []string) {
 	return texts
 }
 
-// isEmpty reports whether no part has anything in it.
-func (o *output) isEmpty() bool { return !o.isLong && !o.hasData && len(o.texts()) == 0 }
+// isEmpty reports whether no part has anything in it, in any turn.
+func (o *output) isEmpty() bool {
+	return !o.isLong && !o.hasData && !o.hadEarlierTurn && len(o.texts()) == 0
+}
 
 // isShort reports whether it could still be a part of an error.
 func (o *output) isShort() bool { return !o.isLong && !o.hasData }

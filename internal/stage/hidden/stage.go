@@ -111,7 +111,7 @@ func (c *call) revealInResponse(ctx context.Context, event *stage.Event) *stage.
 	c.output.add(content)
 	switch {
 	case content.Kind == a2a.MessageContent && !c.seen.HasEvents && call.Operation.Sends():
-		if failure := c.output.asError(); failure != nil {
+		if failure := c.output.asReply(); failure != nil {
 			return errorInPlaceOfReply(event.Response, failure)
 		}
 	case event.NotFinal && c.output.isEmpty(): // The answer may follow.

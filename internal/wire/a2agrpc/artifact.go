@@ -1,6 +1,8 @@
 package a2agrpc
 
 import (
+	"math"
+
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/evidence"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/protoedit"
@@ -50,6 +52,14 @@ func noteArtifact(call *a2a.Call, artifact protoedit.Message, sole *evidence.Sol
 	sole.SetID(artifact.Get(artifactID))
 	for part := range artifact.Each(numbersOf(call.Version).artifactParts) {
 		sole.AddText(part.Get(partText))
+		data := part.Get(numbersOf(call.Version).partData)
+		if len(data) > evidence.MaxArtifactData {
+			sole.Drop()
+		} else if data != nil {
+			w := newJSONWriter(len(data), math.MaxInt)
+			w.data(call.Version, data)
+			sole.AddData(w.out.Bytes())
+		}
 	}
 	sole.End()
 }

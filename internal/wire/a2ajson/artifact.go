@@ -16,6 +16,7 @@ type artifacts struct {
 func addArtifact(artifact *jsonscan.Schema) {
 	artifact.Add("artifactId", atArtifactID)
 	artifact.Add("parts.#.text", atArtifactText)
+	artifact.Add("parts.#.data", atArtifactData)
 }
 
 func (a *artifacts) reset() {
@@ -69,6 +70,10 @@ func (r *reader) beginArtifact(mark jsonscan.Mark, offset int64, first byte) (ke
 		if !a.sole.Dropped() {
 			return evidence.MaxEscapedArtifact
 		}
+	case atArtifactData:
+		if !a.sole.Dropped() {
+			return evidence.MaxArtifactData
+		}
 	}
 	return 0
 }
@@ -80,7 +85,11 @@ func (a *artifacts) end(mark jsonscan.Mark, raw []byte) {
 	case a.sole.Dropped():
 	case mark == atArtifactID:
 		a.sole.SetID(unquote(raw))
-	case mark != atArtifactText:
+	case mark == atArtifactData && raw != nil:
+		if string(raw) != "null" {
+			a.sole.AddData(raw)
+		}
+	case mark != atArtifactText && mark != atArtifactData:
 		a.sole.End()
 	case raw == nil:
 		a.sole.Drop()

@@ -57,7 +57,7 @@ func (r *reader) Begin(mark jsonscan.Mark, offset int64, first byte) (keep int) 
 		if r.hasTextError {
 			return len(`""`)
 		}
-	case atArtifactList, atListedArtifact, atUpdatedArtifact, atArtifactID, atArtifactText:
+	case atArtifactList, atListedArtifact, atUpdatedArtifact, atArtifactID, atArtifactText, atArtifactData:
 		return r.beginArtifact(mark, offset, first)
 	case atArtifactEvent:
 		r.event.Output = r.event.Output || first != 'n'
@@ -127,7 +127,7 @@ func (r *reader) End(mark jsonscan.Mark, offset int64, raw []byte) {
 	case atParent:
 		r.depth--
 		r.endParent(&r.parents[r.depth])
-	case atArtifactEvent, atArtifactList, atListedArtifact, atArtifactID, atArtifactText:
+	case atArtifactEvent, atArtifactList, atListedArtifact, atArtifactID, atArtifactText, atArtifactData:
 		r.artifacts.end(mark, raw)
 	case atReply, atUpdatedArtifact:
 	case atRepeatedID, atRepeatedContext, atContextID, atTaskName:

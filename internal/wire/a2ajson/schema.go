@@ -29,6 +29,7 @@ const (
 	atUpdatedArtifact
 	atArtifactID
 	atArtifactText
+	atArtifactData
 
 	// These are read only to tell whether the agent has produced output.
 	atStatusRole
