@@ -40,12 +40,15 @@ type EndedTask struct {
 	State State
 }
 
+// maxEnded bounds the memory that a list of tiny tasks can take. The specification allows 100 tasks on a page.
+const maxEnded = 1000
+
 // NoteState takes the state of a task or a status in a call's response.
 func (e *Event) NoteState(call *Call, taskID []byte, state State) {
 	switch {
 	case call.Operation != List:
 		e.State = state
-	case state.IsTerminal():
+	case state.IsTerminal() && len(e.Ended) < maxEnded:
 		e.Ended = append(e.Ended, EndedTask{string(taskID), state})
 	}
 }
