@@ -17,13 +17,14 @@ export function mountWith({ core, server, express, grpc, cardFor, executorFor })
     const addresses = { http, grpc: `127.0.0.1:${port}` };
 
     const card = cardFor(addresses);
+    const pushConfigs = new server.InMemoryPushNotificationStore();
     const requestHandler = new server.DefaultRequestHandler(
       card,
       new server.InMemoryTaskStore(),
       executorFor(runs),
       new server.DefaultExecutionEventBusManager(),
-      undefined, // no push notification store
-      undefined, // nor sender
+      pushConfigs,
+      new server.DefaultPushNotificationSender(pushConfigs),
       // A function, because a plain extended card is served only to an authenticated user.
       async () => ({ ...card, name: `${card.name} (extended)` }),
     );

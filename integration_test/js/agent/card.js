@@ -9,7 +9,7 @@ export const BASE_CARD = {
   name: "Scripted agent",
   description: DESCRIPTION,
   version: "1.0.0",
-  capabilities: { streaming: true },
+  capabilities: { streaming: true, pushNotifications: true },
   defaultInputModes: ["text/plain"],
   defaultOutputModes: ["text/plain"],
   skills: [{ id: "script", name: "script", description: DESCRIPTION, tags: ["script"] }],
