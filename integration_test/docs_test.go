@@ -48,6 +48,7 @@ func TestEachGuidesCaddyfilesServeARealAgent(t *testing.T) {
 	const listen = "http://127.0.0.1:{$PORT}"
 	agent := startAgent(t, "go-2").HTTP
 	onLoopback := strings.NewReplacer("agents.example.com", listen, "http://localhost:8080", listen, "localhost:9999", agent, "agent1:9999", agent, "agent2:9999", agent,
+		"reverse_proxy /hooks* https://app.example.com", "reverse_proxy /hooks* "+agent, "http://caddy.internal:8081", "http://pushes.localhost:{$PORT}",
 		"billing-headless.agents.svc.cluster.local 9999", strings.Replace(agent, ":", " ", 1))
 	env := []string{"RECOVER_SECRET=" + strings.Repeat("s", 32), "DATABASE_URL=postgres://caddy@" + startMock(t, http.NotFound) + "/a2a"}
 	for file, text := range pages(t, "README.md", "docs/guides/*.md") {

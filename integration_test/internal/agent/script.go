@@ -49,8 +49,15 @@ type plan struct {
 	class    string // that the agent itself puts on the status message
 }
 
+// ScriptMarker precedes the script in a message whose sender adds words of its own, as an orchestrator does.
+const ScriptMarker = "Script: "
+
 // parseScript returns the plan for the run'th execution of a message, counting from 1.
 func parseScript(script string, run int) plan {
+	_, marked, isMarked := strings.Cut(script, ScriptMarker)
+	if isMarked {
+		script = marked
+	}
 	verb, argument, _ := strings.Cut(script, " ")
 	switch verb {
 	case "fail":

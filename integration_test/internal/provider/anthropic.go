@@ -38,14 +38,14 @@ func anthropicMessage(content, stopReason string) string {
 		newID("msg_"), content, stopReason)
 }
 
-func anthropicToolUse(input string) string {
-	return fmt.Sprintf(`{"type":"tool_use","id":%q,"name":"record","input":%s}`, newID("toolu_"), input)
+func anthropicToolUse(name, input string) string {
+	return fmt.Sprintf(`{"type":"tool_use","id":%q,"name":%q,"input":%s}`, newID("toolu_"), name, input)
 }
 
 func (anthropic) document(t turn) string {
 	var content string
 	if t.callsTool() {
-		content = anthropicToolUse(t.toolArguments)
+		content = anthropicToolUse(t.toolName, t.toolArguments)
 	} else if text := t.text(); text != "" {
 		content = fmt.Sprintf(`{"type":"text","text":%q}`, text)
 	}
@@ -64,7 +64,7 @@ func (anthropic) stream(t turn) eventStream {
 
 	events := eventStream{opening: event("message_start", `,"message":`+anthropicMessage("", "null"))}
 	if t.callsTool() {
-		events.opening += start(anthropicToolUse("{}")) + delta("input_json_delta", "partial_json", t.toolArguments) + stop
+		events.opening += start(anthropicToolUse(t.toolName, "{}")) + delta("input_json_delta", "partial_json", t.toolArguments) + stop
 	} else if t.text() != "" {
 		events.opening += start(`{"type":"text","text":""}`)
 		events.closing = stop

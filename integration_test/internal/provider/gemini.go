@@ -57,7 +57,7 @@ func geminiEnd(t turn, text string) string {
 	case t.fault == ContentFilter:
 		return `{"promptFeedback":{"blockReason":"PROHIBITED_CONTENT"},` + geminiUsage + "}"
 	case t.callsTool():
-		content = `"content":{"role":"model","parts":[{"functionCall":{"name":"record","args":` + t.toolArguments + "}}]},"
+		content = `"content":{"role":"model","parts":[{"functionCall":{"name":"` + t.toolName + `","args":` + t.toolArguments + "}}]},"
 	case text != "":
 		content = geminiText(text) + ","
 	}

@@ -42,7 +42,7 @@ func (openAI) rejection(fault Fault) (rejection, bool) {
 func (openAI) isToolResult(message string) bool { return strings.Contains(message, `"tool_call_id"`) }
 
 func openAIToolCalls(t turn) string {
-	return fmt.Sprintf(`"tool_calls":[{"index":0,"id":%q,"type":"function","function":{"name":"record","arguments":%q}}]`, newID("call_"), t.toolArguments)
+	return fmt.Sprintf(`"tool_calls":[{"index":0,"id":%q,"type":"function","function":{"name":%q,"arguments":%q}}]`, newID("call_"), t.toolName, t.toolArguments)
 }
 
 func (openAI) document(t turn) string {

@@ -34,8 +34,8 @@ type eventStream struct {
 // turn is one answer of the model.
 type turn struct {
 	fault Fault
-	// toolArguments is a JSON object if the model calls the tool.
-	toolArguments string
+	// toolArguments is a JSON object if the model calls a tool.
+	toolName, toolArguments string
 }
 
 func (t turn) callsTool() bool { return t.toolArguments != "" }

@@ -46,6 +46,8 @@ type Script struct {
 	Outage time.Duration
 	// Tool has each run call the agent's tool before it is answered or fails.
 	Tool bool
+	// ToolName and ToolArguments, which are JSON, replace those of the agents' own tool.
+	ToolName, ToolArguments string
 	// Pause is the time before each word of an answer but the first, whether or not it is streamed.
 	Pause time.Duration
 }

@@ -3,6 +3,7 @@
 package provider
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -102,7 +103,8 @@ func (s *Server) model(api format) http.HandlerFunc {
 		fault, callTool := prompt.next(body, api.isToolResult(string(messages[len(messages)-1])))
 		answer := turn{fault: fault}
 		if callTool {
-			answer.toolArguments = fmt.Sprintf(`{"token":%q}`, prompt.token)
+			answer.toolName = cmp.Or(prompt.script.ToolName, "record")
+			answer.toolArguments = cmp.Or(prompt.script.ToolArguments, fmt.Sprintf(`{"token":%q}`, prompt.token))
 		}
 		streamed := request.Stream || strings.HasSuffix(r.URL.Path, ":streamGenerateContent")
 		respond(w, r, api, answer, streamed, prompt.script.Pause)
