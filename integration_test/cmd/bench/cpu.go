@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,78 +15,111 @@ import (
 
 const workers = 8
 
-type load struct {
-	name, path string
-	// target is zero if the load has none.
-	target float64
-}
-
-var loads = []load{
-	{"success, 1 KB", "/small", 1.10},
-	{"success, 64 KB", "/medium", 1.15},
-	{"failed, 1 KB, built-in rule", "/failed", 1.25},
-	{"burst of 100 artifact chunks", "/stream", 1.25},
-	{"100 artifact chunks, paced", "/paced", 1.05},
-	pacedStatus,
-}
+// options are the lines of a directive, under the name that the table shows.
+type options struct{ name, lines string }
 
 var (
-	small       = load{name: "success, 1 KB", path: "/small"}
-	poll        = load{name: "a healthy poll, 1 KB", path: "/poll"}
-	paced       = load{name: "100 artifact chunks, paced", path: "/paced"}
-	pacedStatus = load{name: "100 status messages, paced", path: "/paced-status"}
+	bare           = options{"none", ""}
+	retry          = options{"retry", "retry"}
+	recovery       = options{"recover", "retry {\nrecover\n}"}
+	resume         = options{"resume", "resume"}
+	deduplicate    = options{"deduplicate", "deduplicate"}
+	redact         = options{"redact", "redact"}
+	stall          = options{"stall", "stall 10m"}
+	hiddenFailures = options{"hidden_failures", "hidden_failures"}
+	advise         = options{"advise", "advise"}
+	mapPushURL     = options{"map_push_url", "map_push_url https://hooks.example.com/ https://pushes.example.com/"}
+	allFive        = options{"all five", "resume\ndeduplicate\nredact\nstall 10m\nhidden_failures"}
+	signCards      = options{"sign", "card {\nsign {$SIGNING_KEY} bench\n}"}
 )
 
-// configs are the directives that are measured, each under its loads.
-var configs = []struct {
-	name, directive string
-	loads           []load
+func (o options) directive() string { return "a2a_failure {\n" + o.lines + "\n}" }
+
+// rows has each load, with the options under which it is measured.
+var rows = []struct {
+	load    load
+	options []options
 }{
-	{"a2a_failure", classes, loads},
-	{"a2a_failure with retry", withRetry, loads},
-	{"a2a_failure with resume", withResume, []load{{"100 artifact chunks, paced", "/paced", 1.10}, pacedStatus}},
-	{"a2a_failure with recover", withRecover, []load{{"a healthy poll, 1 KB", "/poll", 1.30}}},
-	{"a2a_failure with stall", withOption("stall 1h"), []load{small, poll, paced}},
-	{"with hidden_failures", withOption("hidden_failures"), []load{small, {name: "success, 64 KB", path: "/medium"}, poll, paced}},
-	{"a2a_failure with redact", withOption("redact"), []load{small, {name: "failed, 1 KB, built-in rule", path: "/failed"}}},
-	{"a2a_failure with deduplicate", withOption("deduplicate"), []load{{"a first send, 1 KB", "/" + firstSend, 4}}},
-	{"with retry and unexplained", withOption("retry {\nunexplained\n}"), []load{small}},
+	{smallAnswer, []options{bare, advise, mapPushURL, redact, retry, stall, hiddenFailures, deduplicate, allFive}},
+	{smallFailed, []options{bare, redact}},
+	{smallPoll, []options{recovery, stall}},
+	{answer64KB, []options{hiddenFailures}},
+	{answer300KB, []options{bare}},
+	{answer3MB, []options{bare}},
+	{answer5MB, []options{bare}},
+	{chunkBurst, []options{bare, hiddenFailures}},
+	{statusBurst, []options{bare, recovery}},
+	{pacedChunks, []options{bare, resume, hiddenFailures}},
+	{pacedStatuses, []options{recovery}},
+	{traceback, []options{redact}},
+	{fileSend, []options{hiddenFailures, allFive}},
+	{taskList, []options{bare, allFive}},
+	{longHistory, []options{stall}},
+	{largeCard, []options{bare, signCards}},
+	{tableSend(200), []options{allFive}},
+	{tableSend(2000), []options{allFive}},
+	{tableAnswer(200), []options{allFive}},
+	{tableAnswer(2000), []options{allFive}},
+	{toolCalls(20), []options{allFive}},
+	{toolCalls(200), []options{allFive}},
+	{manyArtifacts(20), []options{allFive}},
+	{manyArtifacts(200), []options{allFive}},
+	{foreignFailure(1), []options{bare}},
+	{foreignFailure(10), []options{bare}},
 }
 
 // sample is one proxy's round.
-type sample struct{ cpu, p50, p99 time.Duration }
+type sample struct{ cpu, p50 time.Duration }
 
 func (b bench) cpu(ctx context.Context) error {
-	for _, config := range configs {
-		if !strings.HasSuffix(config.name, *option) {
-			continue
-		}
-		fmt.Printf("\n%-30s %12s %12s %8s %8s %8s %8s\n", config.name, "plain CPU", "our CPU", "ratio", "target", "p50", "p99")
-		for _, load := range config.loads {
-			if *only != "" && *only != "cpu" && "/"+*only != load.path {
+	fmt.Printf("\n%-52s", "CPU ratio (plain CPU, p50 ratio)")
+	for _, binding := range bindings {
+		fmt.Printf(" %-25s", binding)
+	}
+	fmt.Println()
+	for _, row := range rows {
+		for _, options := range row.options {
+			name := row.load.name + " | " + options.name
+			if !rowPattern.MatchString(name) {
 				continue
 			}
-			var pairs [][2]sample
-			for range *rounds {
-				pair, err := b.round(ctx, [2]string{b.site(plain), b.site(config.directive)}, load.path)
+			fmt.Printf("%-52s", name)
+			for _, binding := range bindings {
+				cell, err := b.cell(ctx, row.load, options, binding)
 				if err != nil {
-					return err
+					return fmt.Errorf("%s, %s: %w", name, binding, err)
 				}
-				pairs = append(pairs, pair)
+				fmt.Printf(" %-25s", cell)
 			}
-			target := "none"
-			if load.target != 0 {
-				target = fmt.Sprintf("%.2fx", load.target)
-			}
-			fmt.Printf("%-30s %9.0f µs %9.0f µs %7.2fx %8s %7.2fx %7.2fx\n", load.name,
-				median(pairs, func(p [2]sample) float64 { return float64(p[0].cpu) / 1e3 }),
-				median(pairs, func(p [2]sample) float64 { return float64(p[1].cpu) / 1e3 }),
-				median(pairs, func(p [2]sample) float64 { return float64(p[1].cpu) / float64(p[0].cpu) }), target,
-				median(pairs, func(p [2]sample) float64 { return float64(p[1].p50) / float64(p[0].p50) }),
-				median(pairs, func(p [2]sample) float64 { return float64(p[1].p99) / float64(p[0].p99) }))
+			fmt.Println()
 		}
 	}
 	return nil
+}
+
+// cell measures one load under one binding, unless that binding is left out.
+func (b bench) cell(ctx context.Context, l load, o options, via binding) (string, error) {
+	if *onlyBinding != "" && *onlyBinding != string(via) || l.operation == getCard && via != jsonRPC {
+		return "", nil
+	}
+	x, err := via.encode(l)
+	if err != nil {
+		return "", err
+	}
+	agent := x.startAgent()
+	defer agent.Close()
+	var pairs [][2]sample
+	for range *rounds {
+		pair, err := b.round(ctx, [2]string{x.site(plain, "", agent), x.site(o.directive(), "", agent)}, x)
+		if err != nil {
+			return "", err
+		}
+		pairs = append(pairs, pair)
+	}
+	return fmt.Sprintf("%5.2fx (%.0f µs, %.2fx)",
+		median(pairs, func(p [2]sample) float64 { return float64(p[1].cpu) / float64(p[0].cpu) }),
+		median(pairs, func(p [2]sample) float64 { return float64(p[0].cpu) / 1e3 }),
+		median(pairs, func(p [2]sample) float64 { return float64(p[1].p50) / float64(p[0].p50) })), nil
 }
 
 func median[T any](results []T, value func(T) float64) float64 {
@@ -100,16 +132,19 @@ func median[T any](results []T, value func(T) float64) float64 {
 }
 
 // round starts both proxies afresh, so that neither keeps a lucky start.
-func (b bench) round(ctx context.Context, caddyfiles [2]string, path string) (samples [2]sample, err error) {
+func (b bench) round(ctx context.Context, caddyfiles [2]string, x *exchange) (samples [2]sample, err error) {
 	var proxies [2]*caddy.Process
 	for i, caddyfile := range caddyfiles {
-		proxies[i], err = caddy.Start(ctx, b.binary, caddyfile)
+		proxies[i], err = caddy.Start(ctx, b.binary, caddyfile, "SIGNING_KEY="+b.keyFile)
 		if err != nil {
 			return samples, err
 		}
 		defer proxies[i].Stop()
 	}
-	if _, err := loadBoth(ctx, proxies, path, *roundTime/4); err != nil { // a warm-up
+	if err := x.check(ctx, proxies[1].URL); err != nil {
+		return samples, err
+	}
+	if _, err := loadBoth(ctx, proxies, x, *roundTime/4); err != nil { // a warm-up
 		return samples, err
 	}
 	var profiling sync.WaitGroup
@@ -117,7 +152,7 @@ func (b bench) round(ctx context.Context, caddyfiles [2]string, path string) (sa
 	if *profile != "" {
 		profiling.Go(func() { profileErr = saveProfile(ctx, proxies[1]) })
 	}
-	samples, err = loadBoth(ctx, proxies, path, *roundTime)
+	samples, err = loadBoth(ctx, proxies, x, *roundTime)
 	profiling.Wait()
 	return samples, errors.Join(err, profileErr)
 }
@@ -132,7 +167,7 @@ func saveProfile(ctx context.Context, proxy *caddy.Process) error {
 
 // loadBoth loads the proxies at the same time, so that the machine's noise falls on
 // both. Each caller takes them in turn, so that both get the same rate of calls.
-func loadBoth(ctx context.Context, proxies [2]*caddy.Process, path string, length time.Duration) (samples [2]sample, err error) {
+func loadBoth(ctx context.Context, proxies [2]*caddy.Process, x *exchange, length time.Duration) (samples [2]sample, err error) {
 	var mu sync.Mutex
 	var latencies [2][]time.Duration
 	var group sync.WaitGroup
@@ -142,7 +177,7 @@ func loadBoth(ctx context.Context, proxies [2]*caddy.Process, path string, lengt
 		group.Go(func() {
 			for i := worker % 2; time.Now().Before(end); i = 1 - i {
 				start := time.Now()
-				callErr := fetch(ctx, proxies[i].URL+path, io.Discard)
+				callErr := x.call(ctx, proxies[i].URL, io.Discard)
 				mu.Lock()
 				latencies[i] = append(latencies[i], time.Since(start))
 				err = errors.Join(err, callErr)
@@ -160,7 +195,7 @@ func loadBoth(ctx context.Context, proxies [2]*caddy.Process, path string, lengt
 			return samples, errors.Join(err, errors.New("no CPU time could be read from /proc"))
 		}
 		slices.Sort(all)
-		samples[i] = sample{used / time.Duration(len(all)), all[len(all)/2], all[len(all)*99/100]}
+		samples[i] = sample{used / time.Duration(len(all)), all[len(all)/2]}
 	}
 	return samples, err
 }

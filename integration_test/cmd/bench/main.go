@@ -4,13 +4,18 @@ package main
 
 import (
 	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime"
-	"slices"
 	"syscall"
 	"time"
 
@@ -18,14 +23,16 @@ import (
 )
 
 var (
-	rounds    = flag.Int("rounds", 7, "rounds for each load; the median is reported")
-	roundTime = flag.Duration("round", 2*time.Second, "the length of a round")
-	only      = flag.String("only", "", "run only the part cpu, policy, memory, outage or stores, or the load small, medium, failed, stream, paced, paced-status, poll or first-send")
-	profile   = flag.String("profile", "", "write the module's CPU profile of the last round to this `file`")
-	option    = flag.String("option", "", "measure the CPU only of the directives whose name ends in this `text`")
+	rounds      = flag.Int("rounds", 3, "rounds for each load; the median is reported")
+	roundTime   = flag.Duration("round", time.Second, "the length of a round")
+	only        = flag.String("only", "", "run only the `part` cpu, policy, memory, outage or stores")
+	onlyBinding = flag.String("binding", "", "measure the CPU only over JSON-RPC, HTTP+JSON or gRPC")
+	profile     = flag.String("profile", "", "write the module's CPU profile of the last round to this `file`")
+	rowPattern  = new(regexp.Regexp)
 )
 
 func main() {
+	flag.TextVar(rowPattern, "row", regexp.MustCompile(""), "measure the CPU only of the rows that match this `regexp`")
 	flag.Parse()
 	if flag.NArg() != 1 || *rounds < 1 {
 		fmt.Fprintln(os.Stderr, "usage: bench [flags] CADDY")
@@ -44,43 +51,49 @@ func run(binary string) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Minute)
 	defer cancel()
 
-	b := bench{binary: binary, agent: startUpstream()}
+	keyFile, err := writeSigningKey()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(keyFile) }()
+	b := bench{binary: binary, keyFile: keyFile, agent: startUpstream()}
 	defer b.agent.Close()
 	fmt.Printf("%s/%s, %d CPUs, %s\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
 	var errs []error
-	if !slices.Contains([]string{"policy", "memory", "outage", "stores"}, *only) {
-		errs = append(errs, b.cpu(ctx))
-	}
-	if *only == "" || *only == "policy" {
-		errs = append(errs, b.policy(ctx))
-	}
-	if *only == "" || *only == "memory" {
-		errs = append(errs, b.memory(ctx))
-	}
-	if *only == "" || *only == "outage" {
-		errs = append(errs, b.outage(ctx))
-	}
-	if *only == "" || *only == "stores" {
-		errs = append(errs, b.stores(ctx))
+	for _, part := range []struct {
+		name string
+		run  func(context.Context) error
+	}{{"cpu", b.cpu}, {"policy", b.policy}, {"memory", b.memory}, {"outage", b.outage}, {"stores", b.stores}} {
+		if *only == "" || *only == part.name {
+			errs = append(errs, part.run(ctx))
+		}
 	}
 	return errors.Join(errs...)
 }
 
-// The directives that are compared.
-const (
-	plain      = ""
-	classes    = "a2a_failure"
-	withRetry  = "a2a_failure {\nretry\n}"
-	withResume = "a2a_failure {\nresume\n}"
-	// withRecover uses the default store.
-	withRecover = "a2a_failure {\nretry {\nrecover\n}\n}"
-)
+// writeSigningKey returns the name of a temporary file with a new P-256 key.
+func writeSigningKey() (string, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return "", err
+	}
+	encoded, err := x509.MarshalPKCS8PrivateKey(key)
+	if err != nil {
+		return "", err
+	}
+	file, err := os.CreateTemp("", "bench-key-")
+	if err != nil {
+		return "", err
+	}
+	return file.Name(), errors.Join(pem.Encode(file, &pem.Block{Type: "PRIVATE KEY", Bytes: encoded}), file.Close())
+}
 
-func withOption(option string) string { return "a2a_failure {\n" + option + "\n}" }
+// plain stands in place of the directive in the Caddy that is the yardstick.
+const plain = ""
 
 type bench struct {
-	binary string
-	agent  *upstream
+	binary, keyFile string
+	agent           *upstream
 }
 
 func (b bench) start(ctx context.Context, directive string) (*caddy.Process, error) {

@@ -34,7 +34,7 @@ func (b bench) memory(ctx context.Context) error {
 		{"200 sends of 4 MB at once, all failing", b.simultaneousSends},
 	} {
 		var growth [3]float64
-		for i, directive := range []string{plain, classes, withRetry} {
+		for i, directive := range []string{plain, bare.directive(), retry.directive()} {
 			var err error
 			growth[i], err = b.growth(ctx, directive, c.load)
 			if err != nil {
@@ -44,7 +44,7 @@ func (b bench) memory(ctx context.Context) error {
 		fmt.Printf("%-44s %9.1f MB %9.1f MB %9.1f MB\n", c.name, growth[0], growth[1], growth[2])
 	}
 	var heap [3]float64
-	for i, directive := range []string{plain, classes, withRetry} {
+	for i, directive := range []string{plain, bare.directive(), retry.directive()} {
 		var err error
 		heap[i], err = b.idleHeap(ctx, directive)
 		if err != nil {
@@ -62,7 +62,7 @@ func (b bench) growth(ctx context.Context, directive string, load func(context.C
 	}
 	defer proxy.Stop()
 	// The first call maps code and builds tables, which is no cost of the load.
-	if err := fetch(ctx, proxy.URL+"/failed", io.Discard); err != nil {
+	if err := fetchFailure(ctx, proxy.URL+"/failed", "", directive); err != nil {
 		return 0, err
 	}
 	before := resident(proxy, "VmRSS")

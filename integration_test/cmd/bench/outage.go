@@ -62,7 +62,7 @@ func (b bench) outage(ctx context.Context) error {
 	agent := &failingAgent{ends: sync.OnceValue(func() time.Time { return time.Now().Add(outageLength) })}
 	server := httptest.NewServer(agent)
 	defer server.Close()
-	proxy, err := caddy.Start(ctx, b.binary, fmt.Sprintf(":{$PORT} {\n%s\nreverse_proxy %s\n}", withRecover, server.Listener.Addr()))
+	proxy, err := caddy.Start(ctx, b.binary, fmt.Sprintf(":{$PORT} {\n%s\nreverse_proxy %s\n}", recovery.directive(), server.Listener.Addr()))
 	if err != nil {
 		return err
 	}
