@@ -1,6 +1,7 @@
 package jsonscan
 
 import (
+	"iter"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -11,6 +12,7 @@ import (
 type Cursor struct {
 	container string
 	offset    int64
+	index     *Index
 	// name is the current member's name, as it is written. The member's value is container[from:to].
 	name     string
 	from, to int
@@ -25,8 +27,8 @@ func (v Value) Cursor() Cursor {
 }
 
 // CursorAfter returns a cursor in an object or an array, after the member that ends at an index. Zero is before the first member.
-func CursorAfter(container string, end int) Cursor {
-	return Cursor{container: container, to: max(end, 1)}
+func (x *Index) CursorAfter(container string, end int) Cursor {
+	return Cursor{container: container, index: x, to: max(end, 1)}
 }
 
 // End returns the index in the container after the member's value.
@@ -45,7 +47,10 @@ func (c *Cursor) Next() bool {
 		at = skipSeparators(raw, end)
 	}
 	c.from = at
-	c.to = valueEnd(raw, at)
+	c.to = at + c.index.sizeOf(raw[at:])
+	if c.to == at {
+		c.to = valueEnd(raw, at)
+	}
 	return c.from < c.to
 }
 
@@ -68,6 +73,26 @@ func (c *Cursor) Raw() string { return c.container[c.from:c.to] }
 
 // Value returns the member's value.
 func (c *Cursor) Value() Value { return Value{decode(c.Raw()), c.offset + int64(c.from)} }
+
+// Tokens yields each bracket, name and scalar of a document as it is written. In invalid JSON it finds nonsense, but ends.
+func Tokens(document string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for at := skipSeparators(document, 0); at < len(document); {
+			end := at + 1
+			switch document[at] {
+			case '{', '}', '[', ']':
+			case '"':
+				end = stringEnd(document, at)
+			default:
+				end = valueEnd(document, at)
+			}
+			if !yield(document[at:end]) {
+				return
+			}
+			at = skipSeparators(document, end)
+		}
+	}
+}
 
 func skipSeparators(raw string, at int) int {
 	for at < len(raw) && (raw[at] <= ' ' || raw[at] == ',' || raw[at] == ':') {

@@ -124,7 +124,7 @@ func (s *Scanner) run(p []byte) (int, error) {
 				st = inString
 				s.inName = false
 			} else {
-				st = s.openValue(c)
+				st = s.openValue(c, i)
 			}
 
 		case afterValue:
@@ -161,14 +161,16 @@ func (s *Scanner) run(p []byte) (int, error) {
 }
 
 // openValue returns the state after c, the first byte of a value that is not a string.
-func (s *Scanner) openValue(c byte) state {
+func (s *Scanner) openValue(c byte, i int) state {
 	switch c {
 	case '{':
 		s.objects[s.depth/64] |= 1 << (s.depth % 64)
+		s.index.open(s.depth, i)
 		s.depth++
 		return beforeFirstName
 	case '[':
 		s.objects[s.depth/64] &^= 1 << (s.depth % 64)
+		s.index.open(s.depth, i)
 		s.depth++
 		s.expectElement()
 		return beforeFirstElement
@@ -213,6 +215,7 @@ func (s *Scanner) separator(c byte, i int) state {
 
 func (s *Scanner) closeContainer(i int) state {
 	s.depth--
+	s.index.close(s.depth, i+1)
 	s.next = nil
 	s.endValue(i + 1)
 	return afterValue

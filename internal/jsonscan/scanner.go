@@ -62,6 +62,9 @@ type Scanner struct {
 
 	carry     []byte // kept bytes from earlier pieces
 	carryFrom int64
+
+	// index, unless nil, is told of each container. The document is then one piece.
+	index *Index
 }
 
 // openValue is a value on a path of the schema that has begun and not ended.

@@ -7,9 +7,10 @@ package protoedit
 import (
 	"encoding/binary"
 	"slices"
-	"unsafe"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/view"
 )
 
 // Message is an encoded protobuf message.
@@ -20,7 +21,7 @@ func View(encoded string) Message {
 	if encoded == "" {
 		return Message{}
 	}
-	return unsafe.Slice(unsafe.StringData(encoded), len(encoded)) //nolint:gosec // The bytes are only read.
+	return view.Bytes(encoded)
 }
 
 // FirstField returns the first field of a message, its content without the tag and the length, and the size of the whole field.

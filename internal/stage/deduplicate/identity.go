@@ -1,15 +1,8 @@
 package deduplicate
 
 import (
-	"crypto/sha256"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"hash"
-	"io"
 	"regexp"
-	"slices"
-	"strings"
 
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/caller"
@@ -72,66 +65,4 @@ func (i Identity) conflicts(claim task.Claim) bool { return claim.Message != i.m
 // isOtherRoute reports whether a claim was made under another path, and so perhaps for another tenant.
 func (i Identity) isOtherRoute(claim task.Claim) bool {
 	return i.route != "" && claim.Route != "" && claim.Route != i.route
-}
-
-// container is an array or an object that is being hashed.
-type container struct {
-	// elements is nil for an object, which has members, and the name of the one that is being read.
-	elements hash.Hash
-	members  []string
-	name     *string
-}
-
-// canonicalDigest ignores layout, escapes, the order of members, and the time that a caller says is left.
-// Unlike a canonical form, it takes linear time however deep the JSON is.
-func canonicalDigest(text string) ([]byte, error) {
-	decoder := json.NewDecoder(strings.NewReader(text))
-	stack := []container{{elements: sha256.New()}}
-	decoder.UseNumber()
-	for {
-		token, err := decoder.Token()
-		if errors.Is(err, io.EOF) {
-			return stack[0].elements.Sum(nil), nil
-		} else if err != nil {
-			return nil, err
-		}
-		var value string
-		switch token {
-		case json.Delim('['):
-			stack = append(stack, container{elements: sha256.New()})
-			continue
-		case json.Delim('{'):
-			stack = append(stack, container{})
-			continue
-		case json.Delim(']'), json.Delim('}'):
-			value = stack[len(stack)-1].digest()
-			stack = stack[:len(stack)-1]
-		default:
-			value = fmt.Sprintf("%T %v", token, token)
-		}
-		stack[len(stack)-1].add(value)
-	}
-}
-
-func (c *container) add(value string) {
-	switch {
-	case c.elements != nil:
-		_, _ = fmt.Fprintf(c.elements, "%d %s", len(value), value) // A hash does not fail.
-	case c.name == nil:
-		c.name = &value
-	case *c.name == "string "+a2a.BudgetKey:
-		c.name = nil
-	default:
-		sum := sha256.Sum256(fmt.Appendf(nil, "%d %s%s", len(*c.name), *c.name, value))
-		c.members = append(c.members, string(sum[:]))
-		c.name = nil
-	}
-}
-
-func (c *container) digest() string {
-	if c.elements != nil {
-		return "array " + string(c.elements.Sum(nil))
-	}
-	slices.Sort(c.members)
-	return "object " + task.Digest(strings.Join(c.members, ""))
 }

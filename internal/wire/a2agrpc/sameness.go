@@ -24,7 +24,8 @@ func (Dialect) MessageJSON(call *a2a.Call, body []byte, header http.Header, limi
 	w := newJSONWriter(0, math.MaxInt)
 	others := sha256.New()
 	writeOther := func(field protoedit.Field) {
-		_, _ = fmt.Fprintf(others, "%d %d %d %s", field.Number, field.Varint, len(field.Value), field.Value) // A hash does not fail.
+		_, _ = fmt.Fprintf(others, "%d %d %d ", field.Number, field.Varint, len(field.Value)) // A hash does not fail.
+		others.Write(field.Value)
 	}
 	w.raw("[")
 	w.object(message.Merged(messageMetadata), 0)

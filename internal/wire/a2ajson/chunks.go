@@ -8,6 +8,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/view"
 )
 
 // chunks has hashes of the JSON before and after the text of an event's one part. If
@@ -21,7 +22,7 @@ type chunks struct {
 }
 
 // ChunksLike implements [a2a.ChunkEncoding].
-func (encoding) ChunksLike(root, updated tree.Node) a2a.ChunkReader {
+func (*encoding) ChunksLike(root, updated tree.Node) a2a.ChunkReader {
 	offset := strings.Index(root.Raw, updated.Raw)
 	if offset != strings.LastIndex(root.Raw, updated.Raw) {
 		return nil
@@ -64,4 +65,10 @@ func (c *chunks) ReadChunk(message []byte) []byte {
 		return []byte(compact(string(part)))
 	}
 	return part
+}
+
+// Text implements [a2a.ChunkReader].
+func (c *chunks) Text(message []byte) string {
+	data := bare(frame.EventData(message))
+	return jsonscan.Unquote(view.String(data[c.before.size-len(`"`) : len(data)-c.after.size+len(`"`)]))
 }

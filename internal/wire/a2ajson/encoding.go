@@ -11,15 +11,19 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 )
 
-// encoding implements [tree.Encoding] for one call.
-type encoding struct{ call *a2a.Call }
+// encoding implements [tree.Encoding] for one message of a call.
+type encoding struct {
+	call *a2a.Call
+	// index is that of the message which was parsed, or nil.
+	index *jsonscan.Index
+}
 
-func (e encoding) node(field tree.Field, raw string) tree.Node {
+func (e *encoding) node(field tree.Field, raw string) tree.Node {
 	return tree.Node{Field: field, Shape: shapeOf(raw), Raw: raw, Encoding: e}
 }
 
 // member is node for a member of an object, which is a list if its field is repeated.
-func (e encoding) member(field tree.Field, raw string) tree.Node {
+func (e *encoding) member(field tree.Field, raw string) tree.Node {
 	node := e.node(field, raw)
 	switch {
 	case !field.IsList():
@@ -47,8 +51,8 @@ func shapeOf(raw string) tree.Shape {
 	return tree.Other
 }
 
-func (e encoding) Next(owner tree.Node, after int) (tree.Member, bool) {
-	cursor := jsonscan.CursorAfter(owner.Raw, after)
+func (e *encoding) Next(owner tree.Node, after int) (tree.Member, bool) {
+	cursor := e.index.CursorAfter(owner.Raw, after)
 	exists := cursor.Next()
 	if !exists {
 		return tree.Member{}, false
@@ -65,7 +69,7 @@ func (e encoding) Next(owner tree.Node, after int) (tree.Member, bool) {
 
 const whiteSpace = " \t\r\n"
 
-func (encoding) Write(out *strings.Builder, owner tree.Node, member tree.Member, value tree.Node, isFirst bool) {
+func (*encoding) Write(out *strings.Builder, owner tree.Node, member tree.Member, value tree.Node, isFirst bool) {
 	lead := owner.Raw[member.Start : member.End-len(member.Raw)]
 	if isFirst && strings.HasPrefix(strings.TrimLeft(lead, whiteSpace), ",") {
 		lead = strings.Replace(lead, ",", "", 1)
@@ -74,7 +78,7 @@ func (encoding) Write(out *strings.Builder, owner tree.Node, member tree.Member,
 	out.WriteString(value.Raw)
 }
 
-func (e encoding) Append(owner tree.Node, key string, value tree.Node) tree.Node {
+func (e *encoding) Append(owner tree.Node, key string, value tree.Node) tree.Node {
 	var comma, name string
 	members := strings.TrimRight(owner.Raw[:len(owner.Raw)-1], whiteSpace)
 	if len(members) > len("{") {
@@ -95,9 +99,9 @@ func (e encoding) Append(owner tree.Node, key string, value tree.Node) tree.Node
 
 func callsPartsContent(call *a2a.Call) bool { return call.Dialect == REST && call.Version == a2a.V03 }
 
-func (encoding) Text(node tree.Node) string { return jsonscan.Unquote(node.Raw) }
+func (*encoding) Text(node tree.Node) string { return jsonscan.Unquote(node.Raw) }
 
-func (e encoding) Number(node tree.Node) uint64 {
+func (e *encoding) Number(node tree.Node) uint64 {
 	var isSet bool
 	switch node.Field {
 	case tree.State:
@@ -120,14 +124,14 @@ func (e encoding) Number(node tree.Node) uint64 {
 	return 0
 }
 
-func (encoding) Time(node tree.Node) time.Time {
+func (*encoding) Time(node tree.Node) time.Time {
 	stated, _ := time.Parse(time.RFC3339, node.Text()) // A time without a zone says nothing.
 	return stated
 }
 
-func (encoding) JSON(node tree.Node) string { return node.Raw }
+func (*encoding) JSON(node tree.Node) string { return node.Raw }
 
-func (encoding) Compact(node tree.Node) string { return compact(node.Raw) }
+func (*encoding) Compact(node tree.Node) string { return compact(node.Raw) }
 
 func compact(raw string) string {
 	if !strings.Contains(raw, `": `) && !strings.Contains(raw, "\n") {
@@ -140,11 +144,11 @@ func compact(raw string) string {
 	return out.String()
 }
 
-func (encoding) KeepsOrder() bool { return true }
+func (*encoding) KeepsOrder() bool { return true }
 
-func (e encoding) NewObject(field tree.Field) tree.Node { return e.node(field, "{}") }
+func (e *encoding) NewObject(field tree.Field) tree.Node { return e.node(field, "{}") }
 
-func (e encoding) NewList(_ tree.Node, field tree.Field, elements ...tree.Node) tree.Node {
+func (e *encoding) NewList(_ tree.Node, field tree.Field, elements ...tree.Node) tree.Node {
 	encoded := make([]string, len(elements))
 	for i, element := range elements {
 		encoded[i] = element.Raw
@@ -152,18 +156,18 @@ func (e encoding) NewList(_ tree.Node, field tree.Field, elements ...tree.Node) 
 	return e.member(field, "["+strings.Join(encoded, ",")+"]")
 }
 
-func (e encoding) NewText(field tree.Field, text string) tree.Node {
+func (e *encoding) NewText(field tree.Field, text string) tree.Node {
 	return e.node(field, jsonscan.Quote(text))
 }
 
-func (e encoding) FromJSON(field tree.Field, json string) tree.Node { return e.node(field, json) }
+func (e *encoding) FromJSON(field tree.Field, json string) tree.Node { return e.node(field, json) }
 
-func (e encoding) NewState(like tree.Node, state uint64) tree.Node {
+func (e *encoding) NewState(like tree.Node, state uint64) tree.Node {
 	return e.node(tree.State, stateLike(e.call, jsonscan.Parse(like.Raw, 0), state))
 }
 
 // NewPart gives the part a kind or a type if the owner's first part has one, since strict clients reject either where it does not belong.
-func (e encoding) NewPart(owner, content tree.Node) tree.Node {
+func (e *encoding) NewPart(owner, content tree.Node) tree.Node {
 	object := jsonscan.Parse(owner.Raw, 0)
 	parts := object.Member("parts", "content").Cursor()
 	parts.Next()
@@ -178,13 +182,13 @@ func (e encoding) NewPart(owner, content tree.Node) tree.Node {
 	return e.node(tree.Parts, `{`+tag+`"`+name+`":`+content.Raw+`}`)
 }
 
-func (e encoding) NewMessage(id, text string) tree.Node {
+func (e *encoding) NewMessage(id, text string) tree.Node {
 	return e.newMessageFor(&parent{hasContext: true}, id, text)
 }
 
 // newMessageFor writes a message in exactly the shape of a task or a status event.
 // Strict clients reject a field from another version, and lax ones lose the text.
-func (e encoding) newMessageFor(p *parent, id, words string) tree.Node {
+func (e *encoding) newMessageFor(p *parent, id, words string) tree.Node {
 	call := e.call
 	text := `"text":` + jsonscan.Quote(words)
 	var body string

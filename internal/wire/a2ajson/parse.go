@@ -8,25 +8,29 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a/tree"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/view"
 )
 
 // This file takes a whole message out of its frame as a tree, and puts it back.
 
 // Parse implements [a2a.Dialect].
 func (b Binding) Parse(response *a2a.Response, message []byte) (tree.Node, error) {
-	data := dataOf(response, message)
+	data := string(dataOf(response, message))
+	e := &encoding{call: response.Call}
 	// The decoder has found an event's end, but a body may be anything.
 	if response.Format != frame.Events {
-		if err := jsonscan.Check(data); err != nil {
+		var err error
+		e.index, err = jsonscan.NewIndex(data)
+		if err != nil {
 			return tree.Node{}, err
 		}
 	}
-	raw := string(bare(data))
+	raw := view.String(bare(view.Bytes(data)))
 	field := resultField(raw)
 	if b == JSONRPC && field == tree.Result {
 		field = tree.Envelope
 	}
-	root := encoding{response.Call}.member(field, raw)
+	root := e.member(field, raw)
 	mayBeList := response.Call.Operation.MayShowManyTasks() || response.Call.Operation == a2a.ReadPushConfig
 	if !root.IsObject() && (root.Shape != tree.List || !mayBeList) {
 		return tree.Node{}, a2a.ErrNoContent
@@ -50,10 +54,11 @@ func (b Binding) ParseRequest(call *a2a.Call, body []byte, _ http.Header) (tree.
 			return tree.Node{}, err
 		}
 	}
+	e := &encoding{call: call}
 	if b == JSONRPC {
-		return encoding{call}.node(tree.Envelope, raw), nil
+		return e.node(tree.Envelope, raw), nil
 	}
-	return encoding{call}.node(requestField(call, raw), raw), nil
+	return e.node(requestField(call, raw), raw), nil
 }
 
 // FrameRequest implements [a2a.Dialect].
@@ -61,7 +66,7 @@ func (Binding) FrameRequest(body []byte, root tree.Node) []byte { return withVal
 
 // MessageJSON implements [a2a.Dialect].
 func (b Binding) MessageJSON(_ *a2a.Call, body []byte, _ http.Header, _ *frame.Limits) (string, error) {
-	params := jsonscan.Parse(string(body), 0)
+	params := jsonscan.Parse(view.String(body), 0)
 	if b == JSONRPC {
 		params = params.Member("params")
 	}

@@ -23,7 +23,7 @@ func readFailedStatus(response *a2a.Response, status jsonscan.Value, p *parent, 
 		return failure, nil, nil
 	}
 	if message.IsNull() {
-		own := encoding{response.Call}.newMessageFor(p, a2a.FailureMessageID(failure.TaskID), a2a.FailureText)
+		own := (&encoding{call: response.Call}).newMessageFor(p, a2a.FailureMessageID(failure.TaskID), a2a.FailureText)
 		return failure, []jsonscan.Edit{status.Put("message", message, a2a.OwnFailureMessage(own, &failure).Raw)}, nil
 	}
 	edits, hasPlace := classEdits(message, failure.Class)
