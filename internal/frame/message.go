@@ -205,8 +205,8 @@ func (m *message) grow(n int) bool {
 func (m *message) grownSize(need int) int {
 	most := m.limits.Max + 2*step
 	switch {
-	case need <= HoldLimit:
-		return min(2*need, HoldLimit)
+	case need <= HoldLimit+step: // A message that begins to flow takes one step more, and its buffer must still fit the pool.
+		return min(2*need, HoldLimit+step)
 	case need > most:
 		return need + need/8
 	case 8*need > most:
