@@ -3,6 +3,13 @@
 // It keeps only hashes, in a fixed size. Start with [Words].
 package sent
 
+import (
+	"strings"
+	"unicode/utf8"
+
+	"github.com/a2a-failure/caddy-a2a-failure/internal/view"
+)
+
 // setBits is the size of a [Words]. One that a huge message has filled has every text, which leaves the answer healthy.
 const setBits = 1 << 16
 
@@ -14,7 +21,7 @@ type Words struct {
 }
 
 // Scan adds the next bytes of a request.
-func (s *Words) Scan(p []byte) { scanPairs(&s.words, p, s.add) }
+func (s *Words) Scan(p []byte) { s.words.scan(view.String(p), s.add) }
 
 func (s *Words) add(pair uint32) { s.pairs[pair/64] |= 1 << (pair % 64) }
 
@@ -41,11 +48,48 @@ type wordReader struct {
 
 func textPairs(text string, yield func(uint32)) {
 	var words wordReader
-	scanPairs(&words, text, yield)
-	scanPairs(&words, " ", yield)
+	words.scan(text, yield)
+	words.scan(" ", yield)
 }
 
-func scanPairs[T string | []byte](w *wordReader, text T, yield func(uint32)) {
+// margin is how much is read on either side of prose.
+const margin = 512
+
+// scan leaves out what lies far from any prose, such as the content of a file, which would only fill the set.
+func (w *wordReader) scan(text string, yield func(uint32)) {
+	for text != "" {
+		prose := indexOfProse(text)
+		if prose > 2*margin {
+			w.scanAll(text[:margin], yield)
+			text = text[prose-margin:]
+		}
+		size := min(len(text), 2*margin)
+		w.scanAll(text[:size], yield)
+		text = text[size:]
+	}
+}
+
+// indexOfProse returns the index of the first space that stands amid ASCII, which few do in a binary file, or else the text's length.
+func indexOfProse(text string) int {
+	const reach = 4
+	for from := 0; ; {
+		distance := strings.IndexByte(text[from:], ' ')
+		if distance < 0 {
+			return len(text)
+		}
+		space := from + distance
+		var bits byte
+		for _, c := range view.Bytes(text[max(space-reach, 0):min(space+reach+1, len(text))]) {
+			bits |= c
+		}
+		if bits < utf8.RuneSelf {
+			return space
+		}
+		from = space + 1
+	}
+}
+
+func (w *wordReader) scanAll(text string, yield func(uint32)) {
 	const spread = 0x9E3779B1
 	for i := range len(text) {
 		c := text[i]
