@@ -50,6 +50,8 @@ type ChunkReader interface {
 	// ReadChunk returns the event's one part, as [Artifact.Parts] would, or nil if the event is not one of them.
 	// The part may share the message's memory.
 	ReadChunk(message []byte) (part []byte)
+	// Text returns the text of an event that ReadChunk has accepted. The text may share the message's memory.
+	Text(message []byte) string
 }
 
 // ContentKind says what a message is.

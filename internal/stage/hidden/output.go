@@ -7,6 +7,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/jsonscan"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/sent"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/view"
 )
 
 const (
@@ -47,21 +48,32 @@ type output struct {
 	status, metadata string
 	// hasMetadata says that the agent keeps some on its task, where it may add what no event has.
 	hasMetadata bool
-	chunks      a2a.ChunkReader
+	// chunks, unless nil, reads the events that only append text to the artifact with the id chunksID.
+	chunks   a2a.ChunkReader
+	chunksID string
 }
 
 type piece struct {
 	// artifactID is empty for a message.
 	artifactID string
 	isArtifact bool
-	text       string
+	// content is only ever appended to or replaced, so a view of it stays valid.
+	content []byte
 }
 
-// skips reports whether an event only appends text to an output that is long already, and so need not be read.
-func (o *output) skips(event []byte) bool {
+func (p piece) text() string { return view.String(p.content) }
+
+// addChunk notes an event that only appends text to an artifact, without its tree. It reports false for any other event.
+func (o *output) addChunk(event []byte) (isChunk bool) {
+	if o.chunks == nil || o.stop.kind == filtered || o.chunks.ReadChunk(event) == nil {
+		return false
+	}
 	o.addedError = false
-	o.addedOutput = o.isLong && o.chunks != nil && o.chunks.ReadChunk(event) != nil
-	return o.addedOutput
+	o.addedOutput = o.isLong
+	if !o.isLong {
+		o.addArtifact(o.chunksID, a2a.Message{Text: o.chunks.Text(event)}, false)
+	}
+	return true
 }
 
 // addUnread says that there was an event that could not be read.
@@ -132,11 +144,10 @@ func (o *output) add(content *a2a.Content) {
 	}
 	for artifact := range content.Artifacts {
 		o.addArtifact(artifact.ID, a2a.ReadMessage(artifact.Node), content.Kind == a2a.ArtifactContent && !content.Append)
+		o.chunksID = artifact.ID
 	}
-	o.chunks = nil
-	if o.isLong {
-		o.chunks = content.Chunks()
-	}
+	o.chunks = content.Chunks()
+	o.chunksID = strings.Clone(o.chunksID[:min(len(o.chunksID), maxPieces)])
 	o.addMessage(content.Message, content.State == a2a.Working)
 	if content.Message.FromAgent() {
 		o.addDataParts(content.Message, content.State != a2a.Working)
@@ -174,7 +185,7 @@ func (o *output) addMessage(message a2a.Message, mayBeProgress bool) {
 	}
 	defer o.addReasons(message.Metadata...)
 	o.addData(message.HasData)
-	isRepeat := slices.ContainsFunc(o.pieces, func(p piece) bool { return !p.isArtifact && p.text == message.Text })
+	isRepeat := slices.ContainsFunc(o.pieces, func(p piece) bool { return !p.isArtifact && p.text() == message.Text })
 	if message.Text != "" && !isRepeat && (!mayBeProgress || !message.IsProgress(o.judge.progress)) {
 		o.addText(o.newPiece(piece{}), message.Text)
 	}
@@ -191,8 +202,8 @@ func (o *output) addArtifact(id string, parts a2a.Message, replaces bool) {
 	case i < 0 && parts.Text != "":
 		i = o.newPiece(piece{artifactID: strings.Clone(id), isArtifact: true})
 	case i >= 0 && replaces && parts.Text != "":
-		o.size -= len(o.pieces[i].text)
-		o.pieces[i].text = ""
+		o.size -= len(o.pieces[i].content)
+		o.pieces[i].content = nil
 	}
 	if parts.Text != "" {
 		o.addText(i, parts.Text)
@@ -222,7 +233,7 @@ func (o *output) addText(i int, text string) {
 	o.isLong = o.isLong || i < 0 || len(text) > room
 	if i >= 0 {
 		kept := text[:min(len(text), room)]
-		o.pieces[i].text = strings.Clone(o.pieces[i].text + kept)
+		o.pieces[i].content = append(o.pieces[i].content, kept...)
 		o.size += len(kept)
 	}
 }
@@ -238,7 +249,7 @@ func (o *output) addReasons(metadata ...string) {
 // texts returns the distinct pieces that are not blank.
 func (o *output) texts() (texts []string) {
 	for _, p := range o.pieces {
-		if text := strings.TrimSpace(p.text); text != "" && !slices.Contains(texts, text) {
+		if text := strings.TrimSpace(p.text()); text != "" && !slices.Contains(texts, text) {
 			texts = append(texts, text)
 		}
 	}

@@ -100,7 +100,8 @@ func (c *call) revealInResponse(ctx context.Context, event *stage.Event) *stage.
 		c.output.watchesErrors = c.WithholdsErrors && event.Response.IsStream()
 		stage.AddNote(&event.Response.Notes, c.output)
 	}
-	if event.Kind == frame.Whole && c.output.skips(event.Bytes) {
+	isChunk := event.Kind == frame.Whole && c.output.addChunk(event.Bytes)
+	if isChunk {
 		return event
 	}
 	content, err := event.Content()

@@ -6,6 +6,7 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/a2a"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/frame"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/stage"
+	"github.com/a2a-failure/caddy-a2a-failure/internal/view"
 )
 
 // This file is for [Stage.WithholdsErrors]. Output that is by itself a machine's error may prove to be a failure's
@@ -58,7 +59,7 @@ func (c *call) hasSuspectOutput(response *a2a.Response, task *a2a.Content) bool 
 
 // withholdSuspectOutput is for a working task that is a whole response.
 func (c *call) withholdSuspectOutput(event *stage.Event) {
-	if !c.WithholdsErrors || !event.IsCompressed() && !mayBeError(string(event.Bytes)) {
+	if !c.WithholdsErrors || !event.IsCompressed() && !mayBeError(view.String(event.Bytes)) {
 		return
 	}
 	task, err := event.Content()
