@@ -67,16 +67,9 @@ const (
 	unquoted = `[^\s"'\\,\[-][^\s"'\\]*`
 )
 
-func compile(patterns ...string) (compiled []*regexp.Regexp) {
-	for _, pattern := range patterns {
-		compiled = append(compiled, regexp.MustCompile(pattern))
-	}
-	return compiled
-}
-
 var (
 	// longWord may be a key or an id, if it has a digit in a long run. An exception's name has no digit, and a model's no such run.
-	longWord = regexp.MustCompile(`[\w+/=-]{16,}`)
+	longWord = compile(`[\w+/=-]{16,}`)[0]
 	// setting is a name and a small number, as in maxOutputTokens=8192.
 	setting = regexp.MustCompile(`^(?:[a-z]{2,}[A-Z_]?)+[=/]\d{1,7}$`)
 	longRun = regexp.MustCompile(`[A-Za-z0-9]{11}`)
@@ -84,17 +77,28 @@ var (
 
 // Secrets hides what has the form of a secret. It cannot tell a prompt's prose from an error's.
 func Secrets(text string) string {
-	for _, pattern := range secrets {
-		text = maskMatches(text, pattern, isNeededByCaller)
+	subject := subjectOf(text)
+	for _, secret := range secrets {
+		subject.maskMatches(secret, isNeededByCaller)
 	}
-	return maskMatches(text, longWord, func(before, word string) bool {
+	subject.maskMatches(longWord, func(before, word string) bool {
 		isRandom := strings.ContainsAny(word, "0123456789") && longRun.MatchString(word) && !setting.MatchString(word)
 		return !isRandom || isFieldPointer(before, word)
 	})
+	return subject.text
 }
 
+// subject is a text, and its form for the guards.
+type subject struct{ text, folded string }
+
+func subjectOf(text string) subject { return subject{text, folded(text)} }
+
 // maskMatches masks each match of a pattern, but for its first two groups. isSpared gets a match and the text before it.
-func maskMatches(text string, pattern *regexp.Regexp, isSpared func(before, match string) bool) string {
+func (s *subject) maskMatches(pattern pattern, isSpared func(before, match string) bool) {
+	if !pattern.mayMatch(s.folded) {
+		return
+	}
+	text := s.text
 	var masked strings.Builder
 	var copied int
 	for _, at := range pattern.FindAllStringSubmatchIndex(text, -1) {
@@ -112,10 +116,9 @@ func maskMatches(text string, pattern *regexp.Regexp, isSpared func(before, matc
 			copied = to
 		}
 	}
-	if copied == 0 {
-		return text
+	if copied > 0 {
+		*s = subjectOf(masked.String() + text[copied:])
 	}
-	return masked.String() + text[copied:]
 }
 
 // Except is Secrets, but leaves the caller's own ids, which look like keys.
@@ -130,22 +133,6 @@ func Except(text string, ids []string) string {
 	return masked
 }
 
-// Clip keeps about edge bytes at each end of a long text. It cuts between words, since half a secret might not be masked.
-func Clip(text string, edge int) string {
-	if len(text) <= 2*edge {
-		return text
-	}
-	const spaces = " \t\n"
-	head := text[:edge]
-	tail := text[len(text)-edge:]
-	if i := strings.IndexAny(tail, spaces); i >= 0 {
-		tail = tail[i:]
-	} else {
-		tail = ""
-	}
-	return head[:max(0, strings.LastIndexAny(head, spaces))] + " …" + tail
-}
-
 // frames match the stack traces of Python, JavaScript, Java, .NET and Go, also where their lines have been joined.
 var frames = compile(
 	`(?m)^[ \t|+]*(?:Exception Group )?Traceback \(most recent call last\):[ \t]*\r?\n?|^(?:During handling of the above|The above exception was)[^\n]*\n?`,
@@ -158,14 +145,16 @@ var frames = compile(
 
 // WithoutFrames takes the stack traces out of a text.
 func WithoutFrames(text string) string {
-	stripped := text
-	for _, pattern := range frames {
-		stripped = pattern.ReplaceAllString(stripped, "")
+	stripped := subjectOf(text)
+	for _, frame := range frames {
+		if frame.mayMatch(stripped.folded) {
+			stripped = subjectOf(frame.ReplaceAllString(stripped.text, ""))
+		}
 	}
-	if stripped == text {
+	if stripped.text == text {
 		return text
 	}
-	return strings.TrimSpace(stripped)
+	return strings.TrimSpace(stripped.text)
 }
 
 // Masked stands for a secret.

@@ -36,4 +36,4 @@ func (o *Observer) Redacted(reference string, failure *a2a.Failure) {
 		zap.String("class", string(failure.Class)), zap.String("source", string(failure.Source)), zap.String("rule", failure.Rule), zap.String("text", masked(failure.Text)))
 }
 
-func masked(text string) string { return shorten(mask.Secrets(mask.Clip(text, 4*maxLoggedText))) }
+func masked(text string) string { return shorten(mask.Ends(text, maxLoggedText/2, mask.Secrets)) }

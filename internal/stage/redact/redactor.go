@@ -55,7 +55,7 @@ func (r *Redactor) redactionOf(call *a2a.Call, runID string, failure *a2a.Failur
 			if isOwn && r.IsError != nil && r.IsError(text) {
 				return "" // Only the proxy's own words are meant to stay.
 			}
-			return mask.Except(mask.WithoutFrames(mask.Clip(text, wordsEdge)), ids)
+			return mask.Ends(text, wordsEdge, func(end string) string { return mask.Except(mask.WithoutFrames(end), ids) })
 		}
 	}
 	return made
@@ -65,7 +65,7 @@ func (r *Redactor) redactionOf(call *a2a.Call, runID string, failure *a2a.Failur
 func referenceOf(call *a2a.Call, runID string, failure *a2a.Failure) string {
 	subject := runID
 	if failure.IsError || a2a.MayBeReused(runID) {
-		subject = fmt.Sprintf("%q %q %s %s", runID, call.MessageID, failure.Class, mask.Secrets(mask.Clip(failure.Text, wordsEdge/8)))
+		subject = fmt.Sprintf("%q %q %s %s", runID, call.MessageID, failure.Class, mask.Ends(failure.Text, wordsEdge/16, mask.Secrets))
 	}
 	sum := sha256.Sum256([]byte(subject))
 	return fmt.Sprintf("%x", sum[:6])
