@@ -21,12 +21,16 @@ type buffer struct {
 	dryRun bool
 
 	// mu is needed because reverse_proxy flushes from a timer.
-	mu      sync.Mutex
-	state   bufferState
-	status  int
+	mu     sync.Mutex
+	state  bufferState
+	status int
+	// body is from [spareBodies] once the response is being kept.
 	body    []byte
 	problem error
 }
+
+// spareBodies saves each fetch from growing a buffer of its own.
+var spareBodies = sync.Pool{New: func() any { return new([]byte) }}
 
 type bufferState uint8
 
@@ -67,6 +71,7 @@ func (b *buffer) begin(status int) {
 		b.problem = frame.ErrEncoding
 	default:
 		b.state = keeping
+		b.body = *spareBodies.Get().(*[]byte)
 	}
 	if b.state != keeping || b.dryRun {
 		b.w.WriteHeader(status)
@@ -125,6 +130,9 @@ func (b *buffer) take() (body []byte, ok bool) {
 }
 
 func (b *buffer) close() {
-	b.take()
+	body, _ := b.take()
+	if cap(body) > 0 && cap(body) <= frame.HoldLimit {
+		spareBodies.Put(new(body[:0]))
+	}
 	b.limits.Memory.Release()
 }

@@ -27,6 +27,8 @@ type Handler struct {
 	// DryRun serves each card as it came, and still gives the warnings.
 	DryRun bool
 	Warn   func(message string)
+
+	remembered memory.Cache[patchInput, *patchOutcome]
 }
 
 // conditionalHeaders could make the agent respond with less than its whole card.
@@ -78,9 +80,10 @@ type fetch struct {
 	handler *Handler
 	call    *a2a.Call
 	// request is read once the agent has responded, when later handlers have made its URL the upstream's.
-	request  *http.Request
-	buffer   buffer
-	reliance reliance
+	request *http.Request
+	buffer  buffer
+	input   patchInput
+	outcome patchOutcome
 
 	// What the caller sent, before any handler changed it.
 	host               string
@@ -94,20 +97,16 @@ func (f *fetch) EditJSON(card []byte) []byte {
 		return nil
 	}
 	patcher := f.handler.Patcher
-	forwarded, direct := requestsOf(f.request, f.host)
-	f.reliance = patcher.relianceOf(parsed, forwarded, direct, isFromTrustedProxy(f.request))
-	return f.logWarnings(patcher.patch(parsed, forwarded))
+	f.outcome.reliance = patcher.relianceOf(parsed, f.input.forwarded, f.input.direct, f.input.isFromTrustedProxy)
+	return f.keepWarnings(patcher.patch(parsed, f.input.forwarded))
 }
 
 func (f *fetch) EditProto(card []byte, version a2a.Version) []byte {
-	forwarded, _ := requestsOf(f.request, f.host)
-	return f.logWarnings(f.handler.Patcher.patchProto(card, version, forwarded))
+	return f.keepWarnings(f.handler.Patcher.patchProto(card, version, f.input.forwarded))
 }
 
-func (f *fetch) logWarnings(result patchResult) []byte {
-	for _, warning := range result.Warnings {
-		f.handler.Warn(warning)
-	}
+func (f *fetch) keepWarnings(result patchResult) []byte {
+	f.outcome.warnings = result.Warnings
 	return result.Card
 }
 
@@ -116,21 +115,22 @@ func (f *fetch) send(original []byte) (problem error) {
 	w := f.buffer.w
 	status := f.buffer.status
 	header := f.buffer.w.Header()
-	plain, problem := f.decode(original, header)
-	var patched []byte
-	if len(plain) > 0 {
-		patched, problem = f.call.Dialect.EditCard(f.call, plain, header, &f.buffer.limits, f)
+	problem = f.patch(original)
+	for _, warning := range f.outcome.warnings {
+		f.handler.Warn(warning)
 	}
 	if f.handler.DryRun {
 		return problem
 	}
+	patched := f.outcome.body
+	edited := patched
+	if edited == nil && f.input.encoding == httpmsg.Gzip && !f.acceptsGzip {
+		edited, _ = f.decode(original) // The patch has met the same problem, if there is one.
+	}
 	body := original
 	trailers := httpmsg.TakeTrailers(header)
-	if isDecoded := plain != nil && httpmsg.EncodingOf(header) == httpmsg.Gzip; patched != nil || isDecoded && !f.acceptsGzip {
-		body = plain
-		if patched != nil {
-			body = patched
-		}
+	if edited != nil {
+		body = edited
 		httpmsg.BodyEdited(header)
 		httpmsg.BodyEdited(trailers)
 		httpmsg.Delete(header, "Content-Encoding", "Content-Length")
@@ -139,9 +139,10 @@ func (f *fetch) send(original []byte) (problem error) {
 		header.Set("Content-Length", strconv.Itoa(len(body))) // HEAD needs it stated.
 	}
 	if f.byGET && status == http.StatusOK {
-		f.reliance.limitCaching(header)
+		f.outcome.reliance.limitCaching(header)
 		if patched != nil {
-			setETag(header, patched)
+			header.Set("Etag", f.outcome.etag)
+			header.Del("Last-Modified") // The card now depends on our configuration too.
 		}
 		if f.notModified(header) {
 			status = http.StatusNotModified
@@ -156,17 +157,16 @@ func (f *fetch) send(original []byte) (problem error) {
 	return problem
 }
 
-func (f *fetch) decode(body []byte, header http.Header) ([]byte, error) {
-	if httpmsg.EncodingOf(header) == httpmsg.Gzip {
+func (f *fetch) decode(body []byte) ([]byte, error) {
+	if f.input.encoding == httpmsg.Gzip {
 		return frame.Gunzipped(body, &f.buffer.limits)
 	}
 	return body, nil
 }
 
-func setETag(header http.Header, card []byte) {
+func etagOf(card []byte) string {
 	digest := sha256.Sum256(card)
-	header.Set("Etag", `"`+base64.RawURLEncoding.EncodeToString(digest[:18])+`"`)
-	header.Del("Last-Modified") // The card now depends on our configuration too.
+	return `"` + base64.RawURLEncoding.EncodeToString(digest[:18]) + `"`
 }
 
 // notModified evaluates the caller's If-None-Match, which was removed from the upstream request.

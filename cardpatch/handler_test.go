@@ -3,7 +3,9 @@ package cardpatch
 import (
 	"cmp"
 	"compress/gzip"
+	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -140,5 +142,50 @@ func TestADryRunWarnsAndLeavesTheRequestAlone(t *testing.T) {
 	got := serveCard(t, cardExchange{body: stray, request: request, dryRun: true})
 	if got.status != 200 || got.body != stray || len(got.warnings) != 1 || !maps.EqualFunc(got.upstream.Header, request, slices.Equal) {
 		t.Errorf("got %+v, after %v", got, got.upstream.Header)
+	}
+}
+
+func TestARememberedCardIsServedOnlyForWhatWentIntoIt(t *testing.T) {
+	newHandler := func() *Handler {
+		return &Handler{Patcher: new(Patcher), MaxBuffer: 1 << 20, Memory: memorytest.NewPool(0), Warn: func(string) {}}
+	}
+	fetch := func(h *Handler, operation a2a.Operation, target, prefix, card string) string {
+		w := httptest.NewRecorder()
+		ctx := context.WithValue(t.Context(), caddyhttp.VarsCtxKey, map[string]any{caddyhttp.TrustedProxyVarKey: true})
+		r := httptest.NewRequestWithContext(ctx, http.MethodGet, target, nil)
+		r.Header.Set("X-Forwarded-Prefix", prefix)
+		agent := caddyhttp.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) error {
+			_, err := w.Write([]byte(card))
+			return err
+		})
+		problem, err := h.Serve(w, r, agent, func() a2a.Call { return a2a.Call{Dialect: a2ajson.REST, Operation: operation} })
+		if problem != nil || err != nil {
+			t.Fatalf("got %s (%v, %v)", w.Body, problem, err)
+		}
+		return fmt.Sprint(w.Header(), w.Body)
+	}
+	const target = "http://localhost:1" + wellKnown
+	used := newHandler()
+	fetch(used, a2a.ExtendedCard, target, "", plainCard)
+	if !used.remembered.IsEmpty() {
+		t.Error("an extended card was remembered")
+	}
+	answers := map[string]bool{}
+	requests := []struct{ target, prefix, card string }{
+		{target, "", plainCard},
+		{"http://localhost:2" + wellKnown, "", plainCard},
+		{"https://localhost:1" + wellKnown, "", plainCard},
+		{target, "/billing", plainCard},
+		{target, "", strings.Replace(plainCard, `"a"`, `"b"`, 1)},
+	}
+	for _, r := range slices.Repeat(requests, 2) {
+		want := fetch(newHandler(), a2a.PublicCard, r.target, r.prefix, r.card)
+		answers[want] = true
+		if got := fetch(used, a2a.PublicCard, r.target, r.prefix, r.card); got != want {
+			t.Errorf("%v:\n got %s\nwant %s", r, got, want)
+		}
+	}
+	if len(answers) != len(requests) || used.remembered.IsEmpty() {
+		t.Errorf("the requests have only %d distinct answers, or none was remembered", len(answers))
 	}
 }
