@@ -55,6 +55,7 @@ portable: ## Compile for macOS, Windows and FreeBSD, with no C compiler
 
 bench: bin/caddy ## Measure CPU, latency and memory beside plain reverse_proxy, and the stores; Linux only
 	go test -run '^$$' -bench . -benchtime 0.5s ./classify ./internal/mask ./internal/wire/dialects ./internal/task/sqlite
+	go test -run OwnGetsCost -v ./internal/directive
 	cd integration_test && go run ./cmd/bench ../bin/caddy
 
 fuzz: ## Fuzz each parser for FUZZ_TIME

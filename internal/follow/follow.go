@@ -22,7 +22,7 @@ import (
 // maxMisses is how many gets in a row may end in an error that waiting does not mend.
 const maxMisses = 3
 
-var pace = poll.Pace{First: 250 * time.Millisecond, Longest: 2 * time.Second}
+var pace = poll.Pace{First: 250 * time.Millisecond, Longest: 2 * time.Second, BytesPerSecond: 16 << 10}
 
 // ErrExiting ends the following of a task that awaits a new run, when the process exits.
 var ErrExiting = errors.New("the proxy is exiting")
@@ -92,7 +92,7 @@ func (f *Follower) follow(callerCtx, ctx context.Context) (result observe.Resume
 	for pause := range pace.Looks(ctx) {
 		var retryAfter time.Duration
 		if ctx.Err() == nil && !f.isGivenUp {
-			result, retryAfter, cause = f.look(ctx)
+			result, retryAfter, cause = f.look(ctx, pause)
 		}
 		left := time.Until(f.changed.Add(f.Stream.options.Patience))
 		switch {
@@ -113,7 +113,7 @@ func (f *Follower) follow(callerCtx, ctx context.Context) (result observe.Resume
 }
 
 // look gets the task once, and sends what is new. The result is empty if the following goes on.
-func (f *Follower) look(ctx context.Context) (result observe.ResumeResult, retryAfter time.Duration, cause error) {
+func (f *Follower) look(ctx context.Context, pause *poll.Pause) (result observe.ResumeResult, retryAfter time.Duration, cause error) {
 	answer, isAwaited, err := f.Fetch(ctx)
 	if answer != nil {
 		defer answer.Release()
@@ -131,6 +131,9 @@ func (f *Follower) look(ctx context.Context) (result observe.ResumeResult, retry
 		return f.miss(answer.Error), 0, nil
 	}
 	f.misses = 0
+	if !isAwaited {
+		pause.AllowFor(len(answer.Body()))
+	}
 	f.sawWork = f.sawWork || answer.IsTrimmed || answer.ShowsWork()
 	current := fingerprint(answer.Task)
 	if isAwaited || f.Stream.options.OutwaitsSilence && answer.Task.State == a2a.Working || current != f.fingerprint {

@@ -12,6 +12,8 @@ import (
 // Pace says how the pauses grow: each is twice the one before, from First up to Longest.
 type Pace struct {
 	First, Longest time.Duration
+	// BytesPerSecond is the rate that [Pause.AllowFor] aims for. Only that method needs it.
+	BytesPerSecond int
 	// Interrupt, unless nil, cuts every pause short once it is closed.
 	Interrupt <-chan struct{}
 }
@@ -23,14 +25,28 @@ func Every(pause time.Duration) Pace { return Pace{First: pause, Longest: pause}
 type Pause struct {
 	// Length may be changed during the look. That has no effect on later pauses.
 	Length time.Duration
+
+	bytesPerSecond int
+	started        time.Time
+}
+
+// longestForSize bounds how late a large answer's last change is seen.
+const longestForSize = 30 * time.Second
+
+// AllowFor lengthens the pause after a look that has fetched many bytes. It adds at most half of the time
+// since the first look, so that a task which ends soon is seen to end soon.
+func (p *Pause) AllowFor(bytes int) {
+	atRate := time.Duration(bytes) * time.Second / time.Duration(p.bytesPerSecond)
+	p.Length = max(p.Length, min(atRate, time.Since(p.started)/2, longestForSize))
 }
 
 // Looks yields once at once, and again after each pause. It never ends by itself. When
 // the context ends or the pace is interrupted, it stops pausing, and the next look must notice why.
 func (p Pace) Looks(ctx context.Context) iter.Seq[*Pause] {
 	return func(yield func(*Pause) bool) {
+		started := time.Now()
 		for length := p.First; ; {
-			pause := Pause{Length: length}
+			pause := Pause{Length: length, bytesPerSecond: p.BytesPerSecond, started: started}
 			if !yield(&pause) {
 				return
 			}

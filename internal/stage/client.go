@@ -60,6 +60,11 @@ func (c *Client) GetAsAsked(ctx context.Context, run Run) *Answer {
 	return c.Get(ctx, run)
 }
 
+// Glance reads a run's task as the caller would see it, with the least history. That is enough to learn its state.
+func (c *Client) Glance(ctx context.Context, run Run) *Answer {
+	return c.find(ctx, c.request(a2a.Get, run, 1)) // To some agents, zero is no limit.
+}
+
 // Peek reads a run's task as the agent has it, without its history.
 func (c *Client) Peek(ctx context.Context, run Run) *Answer {
 	answer := c.find(ctx, c.peek(run))

@@ -3,6 +3,7 @@ package deduplicate
 import (
 	"context"
 	"crypto/rand"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -27,6 +28,8 @@ type SharedState struct {
 	replies  memory.Cache[string, []string]
 	sessions memory.Cache[string, httpmsg.Session]
 	detached atomic.Int64
+	// watches has a channel for each task that a repeat is polling, which is closed when that repeat stops.
+	watches sync.Map
 	// rehearsed has when a dry run first saw each send, in Unix nanoseconds.
 	rehearsed recent.Table[int64]
 }

@@ -37,7 +37,7 @@ type repeat struct {
 }
 
 func (r *repeat) looks(ctx context.Context) iter.Seq[*poll.Pause] {
-	return poll.Pace{First: 20 * time.Millisecond, Longest: time.Second, Interrupt: r.Exiting}.Looks(ctx)
+	return poll.Pace{First: 20 * time.Millisecond, Longest: time.Second, BytesPerSecond: 4 << 10, Interrupt: r.Exiting}.Looks(ctx)
 }
 
 // admit sends the call if it gets the claim, and otherwise answers it from the claim that an earlier copy holds.
@@ -208,6 +208,8 @@ func (r *repeat) answerWithTask(ctx context.Context, held task.Claim) (isAnswere
 		default:
 			r.hasWaited = true
 			misses = 0
+			r.keepAlive()
+			r.awaitChange(ctx, client, run)
 		}
 		r.keepAlive()
 	}
