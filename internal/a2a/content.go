@@ -70,8 +70,6 @@ const (
 type Artifact struct {
 	ID   string
 	Node tree.Node
-	// Head is its name, description, metadata and extensions, or empty if it has none.
-	Head string
 	// parts is the node whose Each yields the artifact's parts.
 	parts tree.Node
 }

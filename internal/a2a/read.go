@@ -234,19 +234,26 @@ func (c *Content) Chunks() ChunkReader {
 
 func readArtifact(object tree.Node) Artifact {
 	artifact := Artifact{Node: object}
-	var head strings.Builder
 	for member := range object.Members {
-		switch {
-		case member.Field == tree.ArtifactID:
+		switch member.Field {
+		case tree.ArtifactID:
 			artifact.ID = member.Text()
-		case member.Field == tree.Parts:
+		case tree.Parts:
 			artifact.parts = holderOf(member, object)
-		case member.HasContent():
-			head.WriteString(object.Encoding.Compact(member.Node))
 		}
 	}
-	artifact.Head = head.String()
 	return artifact
+}
+
+// Head returns the artifact's name, description, metadata and extensions, or "" if it has none.
+func (a Artifact) Head() string {
+	var head strings.Builder
+	for member := range a.Node.Members {
+		if member.Field != tree.ArtifactID && member.Field != tree.Parts && member.HasContent() {
+			head.WriteString(a.Node.Encoding.Compact(member.Node))
+		}
+	}
+	return head.String()
 }
 
 // Parts yields the artifact's parts, in a form that is only for telling whether two parts are the same.

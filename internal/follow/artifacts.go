@@ -96,8 +96,8 @@ func (as *artifacts) noteArtifact(sent a2a.Artifact, event *a2a.Content) *artifa
 	for part := range sent.Parts {
 		known.add(hash(part))
 	}
-	if sent.Head != "" {
-		known.headHash = hash(sent.Head)
+	if head := sent.Head(); head != "" {
+		known.headHash = hash(head)
 	}
 	known.closed = event.LastChunk
 	known.awaitsClose = event.Append || as.fromGets
@@ -161,7 +161,8 @@ func (a *artifact) compare(current a2a.Artifact) relation {
 		}
 		prefix.add(hash(part))
 	}
-	if prefix.partsHash != a.partsHash || current.Head != "" && hash(current.Head) != a.headHash {
+	head := current.Head()
+	if prefix.partsHash != a.partsHash || head != "" && hash(head) != a.headHash {
 		return differs
 	}
 	return same

@@ -88,7 +88,7 @@ func TestAChunkReadsAsItsWholeEventDoes(t *testing.T) {
 		content, _ = wiretest.Content(rpcStream.response(memory.Lease{}), []byte(event))
 		rest = fmt.Sprint(content.Kind, content.TaskID, content.Append)
 		for artifact := range content.Artifacts {
-			rest += artifact.ID + artifact.Head
+			rest += artifact.ID + artifact.Head()
 			parts = slices.AppendSeq(parts, artifact.Parts)
 		}
 		return content, rest, parts
