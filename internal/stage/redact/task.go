@@ -29,9 +29,12 @@ func (rs redactions) redactAll(node tree.Node, wrappers int, found *int) tree.No
 		*found++
 		return rs.of(a2a.TaskIDOf(node)).redactTask(node)
 	}
+	if wrappers == 0 {
+		return node
+	}
 	var wrapsFailure bool
 	redacted := node.Rewrite(func(member tree.Member) tree.Node {
-		if wrappers == 0 || !a2a.MayHoldTask(member.Field) {
+		if !a2a.MayHoldTask(member.Field) {
 			return member.Node
 		}
 		isWrapped := member.Field == tree.Task || member.Field == tree.StatusUpdate
