@@ -53,7 +53,7 @@ func textPairs(text string, yield func(uint32)) {
 }
 
 // margin is how much is read on either side of prose.
-const margin = 512
+const margin = 128
 
 // scan leaves out what lies far from any prose, such as the content of a file, which would only fill the set.
 func (w *wordReader) scan(text string, yield func(uint32)) {

@@ -66,7 +66,7 @@ func isWholeError(text string) bool {
 	return slices.ContainsFunc(wholeErrors, func(pattern *regexp.Regexp) bool { return pattern.MatchString(text) })
 }
 
-var errorSigns = []string{"rror", "RROR", "xception", "status_code", "Traceback", "ailed", "went wrong"}
+var errorSigns = []string{"rror", "RROR", "xception", "_code", "Traceback", "ailed", "went wrong"}
 
 // mayBeError is false of most texts that have no machine's error in them, and so spares them the patterns.
 func mayBeError(text string) bool {
