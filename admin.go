@@ -6,7 +6,6 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 
-	"github.com/a2a-failure/caddy-a2a-failure/config"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/admin"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/observe"
 	"github.com/a2a-failure/caddy-a2a-failure/internal/recovery"
@@ -17,7 +16,7 @@ type adminRoutes struct{}
 
 // CaddyModule implements [caddy.Module].
 func (adminRoutes) CaddyModule() caddy.ModuleInfo {
-	return caddy.ModuleInfo{ID: "admin.api." + config.HandlerName, New: func() caddy.Module { return new(adminRoutes) }}
+	return caddy.ModuleInfo{ID: "admin.api.a2a_failure", New: func() caddy.Module { return new(adminRoutes) }}
 }
 
 // Routes implements [caddy.AdminRouter].

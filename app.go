@@ -30,7 +30,7 @@ type App struct {
 
 // CaddyModule implements [caddy.Module].
 func (App) CaddyModule() caddy.ModuleInfo {
-	return caddy.ModuleInfo{ID: config.HandlerName, New: func() caddy.Module { return new(App) }}
+	return caddy.ModuleInfo{ID: "a2a_failure", New: func() caddy.Module { return new(App) }}
 }
 
 // Provision implements [caddy.Provisioner]. It does not connect.

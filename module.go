@@ -51,10 +51,10 @@ type Handler struct {
 	database *database
 }
 
-// CaddyModule implements [caddy.Module].
+// CaddyModule implements [caddy.Module]. Caddy's module registry finds a module only if its ID is a string literal.
 func (Handler) CaddyModule() caddy.ModuleInfo {
 	return caddy.ModuleInfo{
-		ID:  "http.handlers." + config.HandlerName,
+		ID:  "http.handlers.a2a_failure",
 		New: func() caddy.Module { return new(Handler) },
 	}
 }

@@ -32,7 +32,7 @@ type SelectionPolicy struct {
 
 // CaddyModule implements [caddy.Module].
 func (SelectionPolicy) CaddyModule() caddy.ModuleInfo {
-	return caddy.ModuleInfo{ID: policyNamespace + policyName, New: func() caddy.Module { return new(SelectionPolicy) }}
+	return caddy.ModuleInfo{ID: "http.reverse_proxy.selection_policies.a2a", New: func() caddy.Module { return new(SelectionPolicy) }}
 }
 
 // Provision implements [caddy.Provisioner].
