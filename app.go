@@ -14,7 +14,8 @@ import (
 	"github.com/a2a-failure/caddy-a2a-failure/internal/task"
 )
 
-// App holds what all a2a_failure handlers share. In a Caddyfile it is a global option:
+// App configures the database that all `a2a_failure` handlers share. It is needed only
+// when Caddys on several machines serve the same agents. In a Caddyfile it is a global option:
 //
 //	{
 //		a2a_failure {

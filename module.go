@@ -38,10 +38,12 @@ func init() {
 	caddycmd.RegisterCommand(cli.Command())
 }
 
-// Handler adds a failure class to the failed tasks and errors of the A2A agent
-// behind it, declares the failure extension in the agent's card, and can retry
-// transient failures. Put it before `reverse_proxy`. Requests that are not A2A
-// pass through unchanged.
+// Handler tells the callers of an A2A (Agent2Agent) agent why a task has failed. It adds a class to
+// each failed task and error: `transient`, `invalid-request`, `policy-refusal`, `budget-exhausted` or
+// `internal`. It also declares the failure extension in the agent's card, and can retry transient failures.
+//
+// Put it before `reverse_proxy`. Requests that are not A2A pass through unchanged. The options that keep
+// records use an SQLite file in Caddy's file storage, or the `store` of the `a2a_failure` app.
 type Handler struct {
 	config.Config
 

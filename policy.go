@@ -21,7 +21,7 @@ const policyNamespace, policyName = "http.reverse_proxy.selection_policies.", "a
 // SelectionPolicy is a load balancing policy for `reverse_proxy` that sends each A2A call to the upstream
 // which has its task or its context. It needs the a2a_failure handler in front of it, which reads the calls.
 type SelectionPolicy struct {
-	// The policy for new work, and for requests that are not A2A. Default: `random`.
+	// The policy that chooses an upstream for a new task, and for a request that is not A2A. Default: `random`.
 	FallbackRaw json.RawMessage `json:"fallback,omitempty" caddy:"namespace=http.reverse_proxy.selection_policies inline_key=policy"`
 
 	// attachment is nil until the policy has been provisioned.

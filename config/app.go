@@ -9,8 +9,8 @@ import (
 
 // App is the global option a2a_failure, which is `apps.a2a_failure` in JSON.
 type App struct {
-	// The store of every directive that names no `storage` of its own. If omitted,
-	// that is Caddy's file storage.
+	// The database in which `a2a_failure` handlers keep their records, unless a handler names a
+	// `storage` of its own. If omitted, they use an SQLite file in Caddy's file storage.
 	Store *Store `json:"store,omitempty"`
 }
 
@@ -19,8 +19,8 @@ type Store struct {
 	// The kind of database: `postgres`.
 	Driver string `json:"driver"`
 
-	// Where it is, as in `postgres://user:password@host:5432/database`. It may
-	// have any parameter that pgx takes, and what it lacks comes from `PGPASSWORD` and the like.
+	// The database's URL, such as `postgres://user:password@host:5432/database`. It may have any
+	// parameter that the pgx driver takes. Missing values come from `PGPASSWORD` and the other `PG` variables.
 	// `{env.NAME}` and `{file.PATH}` are replaced, so that the password can stay out of the configuration.
 	URL string `json:"url"`
 }

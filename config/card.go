@@ -22,8 +22,8 @@ type Card struct {
 	// Default: the request's scheme, host and stripped path prefix.
 	PublicURL string `json:"public_url,omitempty"`
 
-	// Prefix replacements for interface addresses, including gRPC addresses.
-	// The first match is used.
+	// Replaces the start of the interface addresses in a card, including gRPC addresses.
+	// The first entry that matches is used.
 	MapURLs []Mapping `json:"map_urls,omitempty"`
 
 	// If true, only the addresses that match `map_urls` are changed. Cannot be

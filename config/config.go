@@ -43,38 +43,39 @@ const HandlerName = "a2a_failure"
 // Config configures one a2a_failure handler. The zero value classifies failures
 // with the built-in rules, patches agent cards, and does not retry.
 type Config struct {
-	// The value of `agent` in logs and metrics. Default: `default`.
+	// The agent's name. It is the value of `agent` in logs and metrics, and records are
+	// stored under it, so give each agent its own and do not change it. Default: `default`.
 	Name string `json:"name,omitempty"`
 
 	// The placeholder whose value says who the caller is, such as `{http.request.header.X-User}`
-	// behind `forward_auth`. `deduplicate` and `recover` use it to keep callers apart, so it must be
-	// a value that callers cannot forge. A call for which it is empty is told from others by its
-	// credentials. Default: `{http.auth.user.id}`, Caddy's authenticated user.
+	// behind `forward_auth`. `deduplicate` and `retry.recover` use it to keep callers apart, so it must be
+	// a value that callers cannot forge. If the value is empty, callers are told apart by their
+	// credentials instead. Default: `{http.auth.user.id}`, which is Caddy's authenticated user.
 	Caller string `json:"caller,omitempty"`
 
-	// The time limit for one send, streamed or not, across all its attempts.
-	// When it expires the proxy stops waiting; the task is not canceled.
+	// The time limit for a call that sends a message to the agent, streamed or not, including
+	// all retries. When the time is up, the caller gets an error. The task is not canceled.
 	// Default: no limit.
 	Deadline caddy.Duration `json:"deadline,omitempty"`
 
-	// The most bytes that one call may buffer of a request kept for replay, a
-	// response held for retry, an agent card or one failure. From 1 KiB to
-	// 1 GiB. Default: 4 MiB.
+	// The most bytes of one request, response or event that the handler may keep in memory.
+	// A larger message is passed on as it arrives, and its call is not retried.
+	// From 1 KiB to 1 GiB. Default: 4 MiB.
 	MaxBuffer int64 `json:"max_buffer,omitempty"`
 
-	// The most bytes that all calls may buffer together, beyond a small
-	// allowance for each. At the limit, calls are classified as they stream
-	// through and are not retried. Must be at least `max_buffer`.
+	// The most bytes that all calls together may keep in memory, apart from a small
+	// allowance for each call. At the limit, messages are passed on as they arrive,
+	// and their calls are not retried. Must be at least `max_buffer`.
 	// Default: 128 MiB, or `max_buffer` if that is larger.
 	MaxMemory int64 `json:"max_memory,omitempty"`
 
-	// If true, failures are classified for logs and metrics only: nothing is
-	// changed or retried, and `deadline` is not enforced.
+	// If true, failures are classified only for logs and metrics. Nothing is
+	// changed, retried or stored, and `deadline` is not enforced.
 	DryRun bool `json:"dry_run,omitempty"`
 
-	// If true, the upstream is a push notification receiver, and request bodies
-	// are classified instead of responses. Cannot be combined with `retry`,
-	// `card` or `deadline`.
+	// If true, the upstream is a receiver of push notifications and not an agent, and the
+	// failures in request bodies are classified. Can be combined only with `name`, `redact`,
+	// `dry_run`, `rules`, `builtin_rules`, `log_unclassified`, `max_buffer` and `max_memory`.
 	Webhook bool `json:"webhook,omitempty"`
 
 	// Whether the built-in rules are used: `on` or `off`. With `off`, a failure
@@ -82,53 +83,58 @@ type Config struct {
 	// codes and HTTP statuses. Default: `on`.
 	BuiltinRules string `json:"builtin_rules,omitempty"`
 
-	// If true, the text of a failure that no rule knew is logged at info level,
+	// If true, the text of a failure that matches no rule is logged at info level,
 	// at most once a minute. Keys, addresses and long numbers are masked, but the
 	// text may still quote a prompt.
 	LogUnclassified bool `json:"log_unclassified,omitempty"`
 
-	// Custom rules, tried in order before the built-in ones. The first match
-	// sets the class. Logs call them `rule-1`, `rule-2` and so on.
+	// Your own rules for choosing a failure's class. They are tried in order, before the built-in
+	// ones, and the first match decides. Logs call them `rule-1`, `rule-2` and so on.
 	Rules []Rule `json:"rules,omitempty"`
 
 	// Options for patching agent cards. If omitted, cards are patched with the defaults.
 	Card *Card `json:"card,omitempty"`
 
-	// Finishes streams that are cut, and keeps silent ones alive; `{}` uses the
-	// defaults. If omitted, a cut stream ends with an error, unless `retry` has `recover`.
+	// If the agent's event stream is cut, the handler polls the task and finishes the stream
+	// for the caller. It also sends keep-alives on silent streams. Use `{}` for the defaults.
+	// `stall` and `retry.recover` turn it on too. Otherwise a cut stream ends with an error.
 	Resume *Resume `json:"resume,omitempty"`
 
-	// How long a submitted or working task may stay unchanged. The next caller that reads it then
-	// has it canceled, and it is shown as failed. It needs a store, and implies `resume`. Default: no limit.
+	// How long a submitted or working task may stay unchanged. After that time, the handler cancels
+	// the task when a caller next reads it, and shows it as failed. Choose a time above the longest
+	// silence of a healthy task. Stalled tasks are recorded in the store. Default: no limit.
 	Stall caddy.Duration `json:"stall,omitempty"`
 
-	// How long an upstream that has left `reverse_proxy` still gets the calls about its own tasks and
-	// conversations. It gets no new work, and is dropped as soon as it refuses connections.
-	// It needs the load balancing policy `a2a`. Default: such an upstream gets no calls.
+	// How long an upstream that has been removed from `reverse_proxy` still gets the calls about its own
+	// tasks and conversations. It gets no new work, and is dropped as soon as it refuses connections.
+	// This needs the load balancing policy `a2a`. Default: a removed upstream gets no calls.
 	Drain caddy.Duration `json:"drain,omitempty"`
 
 	// If true, a completed task is shown as failed if its answer is empty, is nothing
-	// but a machine's error, or was stopped by a content filter.
+	// but an error message or a stack trace, or was stopped by a content filter.
+	// Do not use it if healthy tasks can end with no output.
 	HiddenFailures bool `json:"hidden_failures,omitempty"`
 
-	// Runs the agent once for a send that its caller repeats, and declares the idempotency
-	// extension; `{}` uses the defaults. It needs a store. If omitted, each send runs.
+	// If a caller sends the same message again, the agent does not run again, and the caller gets
+	// the first task. The agent card then declares the idempotency extension. Sends are recorded
+	// in the store. Use `{}` for the defaults. If omitted, each send runs the agent.
 	Deduplicate *Deduplicate `json:"deduplicate,omitempty"`
 
-	// Takes the agent's words out of its failures; `{}` uses the defaults. If omitted, they are kept.
+	// Replaces or masks the text of each failure, which may contain keys, paths or hosts.
+	// Use `{}` for the defaults. If omitted, callers get the agent's own text.
 	Redact *Redact `json:"redact,omitempty"`
 
-	// If true, each failure's text gains a last line with its class and what to do about it, for
-	// models and clients that read only text.
+	// If true, a line is added to each failure's text that gives its class and says what to do.
+	// This is for models and clients that read only text.
 	Advise bool `json:"advise,omitempty"`
 
-	// Points callers' push notification configs at other URLs, where a handler with `webhook` can
-	// classify and redact the pushes. Answers show the callers' own URLs. With `redact`, a
-	// config that no entry maps is refused.
+	// Rewrites the URLs in callers' push notification configs, so that the agent pushes to a site
+	// on which a handler with `webhook` classifies and redacts failures. Callers still see their own
+	// URLs. With `redact`, a config whose URL matches no entry is refused.
 	MapPushURLs []PushMapping `json:"map_push_urls,omitempty"`
 
-	// Enables retries of transient failures; `{}` uses the defaults. If omitted,
-	// nothing is retried.
+	// Retries calls that fail as `transient`. This can run the agent again, and so repeat its side
+	// effects. Use `{}` for the defaults. If omitted, nothing is retried.
 	Retry *Retry `json:"retry,omitempty"`
 }
 

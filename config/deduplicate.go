@@ -9,9 +9,9 @@ import (
 
 const defaultWindow = 24 * time.Hour
 
-// Deduplicate answers a caller's repeat of a send from the task that the first one started, so that the agent runs once.
+// Deduplicate runs the agent once for a message that a caller sends several times. Each copy is answered with the first copy's task.
 type Deduplicate struct {
-	// How long a send is remembered after it has been answered. Default: `24h`.
+	// How long a message is remembered after its first copy has been answered. Default: `24h`.
 	Window caddy.Duration `json:"window,omitempty"`
 }
 

@@ -17,24 +17,28 @@ const DefaultKeep = 720 * time.Hour
 
 const minSecretLength = 32
 
-// Recover runs a failed task again after the caller has learned its id, and maps
-// that id to the new run's.
+// Recover runs a task again if it fails as `transient` after the caller has learned its id, as in
+// a stream or when the caller polls. The caller keeps that id, and the handler stores a record
+// that leads from the id to the new run.
 type Recover struct {
-	// A `file_system` storage module for this directive's records. No other module is safe
-	// for them. Default: the global `store`, or else Caddy's own storage if that is on files.
+	// The folder of this handler's own SQLite store, as a `file_system` storage module. Other
+	// modules are refused. Default: the `store` of the `a2a_failure` app, or else an SQLite
+	// store in Caddy's own file storage.
 	Storage json.RawMessage `json:"storage,omitempty" caddy:"namespace=caddy.storage inline_key=module"`
 
-	// Seals saved sends, so that they may go into storage. At least 32 characters. Write it as
-	// `{env.NAME}` or `{file.PATH}` to keep it out of the configuration.
-	// If omitted, only the process that took a non-blocking send can run it again.
+	// A secret of at least 32 characters. It encrypts the requests that are stored so that a polled
+	// task can be run again. Write it as `{env.NAME}` or `{file.PATH}` to keep it out of the
+	// configuration. If omitted, those requests stay in memory, so a polled task can be run again
+	// only by the process that first took it.
 	Secret string `json:"secret,omitempty"`
 
-	// How long an alias lasts after its last change. Default: `720h`.
+	// How long a task's record is kept after its last change. After that, the caller's id
+	// leads to the failed first run. Default: `720h`.
 	Keep caddy.Duration `json:"keep,omitempty"`
 
-	// RE2 expressions for status texts that only report progress. A text that ends in an
-	// ellipsis is progress too. Any other text of the agent's is output, and rules out
-	// a new run as a tool call does.
+	// RE2 regular expressions for status texts that only report progress. A text that ends in an
+	// ellipsis always counts as progress. Any other text from the agent may report work
+	// that is already done, and so prevents a new run.
 	Progress []string `json:"progress,omitempty"`
 }
 

@@ -9,10 +9,10 @@ import (
 
 const defaultPatience = time.Minute
 
-// Resume finishes a stream that is cut, by reading its task. It never runs the agent again.
+// Resume finishes an event stream that is cut, by polling its task. It never runs the agent again.
 type Resume struct {
-	// How long a task may stay unchanged, or its agent unreachable, before the
-	// stream is given up. Default: 1m.
+	// How long the handler goes on polling a task that does not change, or whose agent cannot
+	// be reached. After that time, the caller's stream ends with an error. Default: `1m`.
 	Patience caddy.Duration `json:"patience,omitempty"`
 }
 

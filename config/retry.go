@@ -23,8 +23,8 @@ var (
 	recoverDefaults = retry.Policy{Attempts: 10, FirstBackoff: time.Second, MaxBackoff: 30 * time.Second, MaxWait: 2 * time.Minute}
 )
 
-// Retry configures retries of transient failures. A retried send runs the agent
-// again from the start.
+// Retry sends a call again if it fails as `transient`. When a message is sent again, the agent
+// runs again from the start, and repeats any side effects.
 type Retry struct {
 	// The total number of attempts, including the first. From 1 to 100. Default: `3`,
 	// or `10` with `recover`.
@@ -42,29 +42,30 @@ type Retry struct {
 	// or `2m` with `recover`.
 	MaxWait caddy.Duration `json:"max_wait,omitempty"`
 
-	// The retries allowed, as a percentage of the calls in the last 10 seconds.
-	// From 0 to 10000; `0` leaves only `budget_floor`. Default: `20`.
+	// Limits the retries in any 10 seconds to this percentage of the calls in that time, plus
+	// `budget_floor`. From 0 to 10000. Default: `20`.
 	BudgetPercent *float64 `json:"budget_percent,omitempty"`
 
-	// The retries allowed in 10 seconds in addition to `budget_percent`; `0`
-	// allows no additional ones. Default: `10`.
+	// The number of retries allowed in any 10 seconds in addition to `budget_percent`.
+	// It may be `0`. Default: `10`.
 	BudgetFloor *int `json:"budget_floor,omitempty"`
 
-	// How long the first events of each attempt may be buffered, so that an
-	// early failure can be retried before the caller sees them. Cannot be combined
+	// How long a stream's first events, such as "submitted", may be held back, so that an
+	// early failure can be retried before the caller learns the task's id. Cannot be combined
 	// with `recover`. Default: `5s`.
 	Hold caddy.Duration `json:"hold,omitempty"`
 
-	// Set to true if running this agent twice on one request is harmless. More
-	// kinds of failure are then retried.
+	// Set to true only if running this agent twice on one message is harmless, even when the two runs
+	// overlap. A message is then also sent again after the agent has called a tool, or
+	// after the connection to the agent was lost.
 	Idempotent bool `json:"idempotent,omitempty"`
 
-	// If true, a failure with no words is run once more: one with no message, with an
-	// SDK's fixed text, or a bare 500 of the agent's own. Its class stays `internal`.
+	// If true, a failure that gives no cause is retried once. That is a failure with no message,
+	// with an SDK's fixed text, or with only the agent's own HTTP 500. Its class stays `internal`.
 	Unexplained bool `json:"unexplained,omitempty"`
 
-	// Also runs a task again after the caller has learned its id; `{}` uses the
-	// defaults. It implies `resume`.
+	// Also runs a task again after the caller has learned its id, as in a stream or when the
+	// caller polls. It turns on `resume`, and keeps records in the store. Use `{}` for the defaults.
 	Recover *Recover `json:"recover,omitempty"`
 }
 

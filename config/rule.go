@@ -17,8 +17,8 @@ type Rule struct {
 	// `budget-exhausted` or `internal`. Required.
 	Class string `json:"class"`
 
-	// With `completed`, the rule is for completed tasks alone, and makes those that it matches failed.
-	// Its `text` is then matched against the start of the task's output. Default: `failed`.
+	// Which tasks the rule is for: `failed`, which includes errors, or `completed`. A completed task
+	// that matches is shown as failed, and `text` is matched against the start of its output. Default: `failed`.
 	State string `json:"state,omitempty"`
 
 	// RE2 regular expressions, each of which must match the failure's text or details.
@@ -39,8 +39,8 @@ type Rule struct {
 // Field is a condition on one value in a failure's JSON.
 type Field struct {
 	// The gjson path of the value. For a task or an event it starts with
-	// `status.` or `metadata.`; for an error it is relative to the error
-	// object, as in `data.kind`. Required.
+	// `status.` or `metadata.`, or with `data.` for a completed task's last data part.
+	// For an error it starts inside the error object, as in `data.kind`. Required.
 	Path string `json:"path"`
 
 	// The RE2 regular expression that the value must match. If empty, the value
