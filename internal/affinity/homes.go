@@ -55,7 +55,7 @@ type Finder struct {
 	Homes *Homes
 	// IsBalanced is set, perhaps after the directive has been loaded, if lb_policy a2a may follow. It may be nil.
 	IsBalanced *atomic.Bool
-	// Ledger is nil without a global store. With one, it is the authority on contexts, since several processes place them.
+	// Ledger is nil without a store. With one, it is the authority on contexts, since several processes may place them, and it outlasts a restart.
 	Ledger *task.Ledger
 }
 

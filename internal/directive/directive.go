@@ -85,7 +85,7 @@ type Dependencies struct {
 	Store task.Store
 	Group *recovery.Group
 	Route func() string
-	// IsBalanced is set, perhaps later, if lb_policy a2a may follow. That keeps what it learns in Homes, and in GlobalStore if there is one.
+	// IsBalanced is set, perhaps later, if lb_policy a2a may follow. That keeps what it learns in Homes, and in GlobalStore or else Store, if there is one.
 	IsBalanced  *atomic.Bool
 	Homes       *affinity.Homes
 	GlobalStore task.Store
@@ -158,8 +158,8 @@ func (d *Directive) makeCards(c *config.Config) (err error) {
 func (d *Directive) openLedgers(c *config.Config, deps Dependencies) (err error) {
 	options := task.Options{Name: c.AgentName(), Keep: c.KeepTime(), OnFault: d.observer.StorageFault}
 	d.finder = affinity.Finder{Homes: cmp.Or(deps.Homes, new(affinity.Homes)), IsBalanced: deps.IsBalanced}
-	if deps.GlobalStore != nil {
-		options.Store = deps.GlobalStore
+	options.Store = cmp.Or(deps.GlobalStore, deps.Store)
+	if options.Store != nil {
 		d.finder.Ledger = &task.Ledger{Options: options}
 	}
 	if c.Recovers() {
