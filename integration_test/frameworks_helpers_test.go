@@ -51,16 +51,19 @@ func (a frameworkAgent) run(t *testing.T, operation framework.Operation, script 
 	return outcome, prompt.Counts()
 }
 
-// startFrameworks runs the mock provider, and each framework behind its documented Caddyfile.
-func startFrameworks(t *testing.T) (agents []frameworkAgent) {
-	t.Helper()
+func startProvider(t *testing.T) *provider.Server {
 	mock := provider.Start()
 	t.Cleanup(mock.Close)
+	return mock
+}
 
+// startFrameworks runs each framework behind its documented Caddyfile. Their model clients call modelAddress, which leads to the mock.
+func startFrameworks(t *testing.T, mock *provider.Server, modelAddress string) (agents []frameworkAgent) {
+	t.Helper()
 	processes := make([]*framework.Process, len(frameworkNames))
 	var starting sync.WaitGroup
 	for i, frameworkName := range frameworkNames {
-		starting.Go(func() { processes[i] = startFramework(t, frameworkName, mock) })
+		starting.Go(func() { processes[i] = startFramework(t, frameworkName, modelAddress) })
 	}
 	starting.Wait()
 	if slices.Contains(processes, nil) {
@@ -79,8 +82,8 @@ func startFrameworks(t *testing.T) (agents []frameworkAgent) {
 }
 
 // startFramework returns nil if the framework does not start.
-func startFramework(t *testing.T, name string, mock *provider.Server) *framework.Process {
-	process, err := framework.Start(testContext(t), name, mock.Addr)
+func startFramework(t *testing.T, name, modelAddress string) *framework.Process {
+	process, err := framework.Start(testContext(t), name, modelAddress)
 	if err != nil {
 		t.Error(err)
 		return nil

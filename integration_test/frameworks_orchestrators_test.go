@@ -15,8 +15,7 @@ import (
 
 func TestFrameworksOrchestratorsShowTheirModelTheClass(t *testing.T) {
 	t.Parallel()
-	mock := provider.Start()
-	t.Cleanup(mock.Close)
+	mock := startProvider(t)
 	proxy := startCaddy(t, site("advise", startAgent(t, "go-0.3").HTTP))
 	const guide = "../docs/guides/orchestrators.md"
 	script := agent.ScriptMarker + "fail " + rateLimited

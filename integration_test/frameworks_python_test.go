@@ -3,7 +3,10 @@
 package integration
 
 import (
+	"encoding/json"
+	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -12,8 +15,7 @@ import (
 )
 
 func TestFrameworksFastA2A(t *testing.T) {
-	mock := provider.Start()
-	t.Cleanup(mock.Close)
+	mock := startProvider(t)
 	silent, explaining := startFastA2A(t, framework.FastA2A, mock), startFastA2A(t, framework.FastA2AExplaining, mock)
 
 	documented := documentedCaddyfile(t, "Python")
@@ -76,9 +78,37 @@ func TestFrameworksFastA2A(t *testing.T) {
 	})
 }
 
+func TestFrameworksPythonCallersCanReadEveryClass(t *testing.T) {
+	proxy := deploy(t, "go-2", "").proxy
+	snippet := filepath.Join(t.TempDir(), "snippet.py")
+	must(t, os.WriteFile(snippet, []byte(documentedSnippet(t, "python")), 0o600))
+	caller, err := framework.Command(testContext(t), proxy.Addr, "python/caller.py", snippet, proxy.Addr)
+	must(t, err)
+	caller.Stderr = t.Output()
+	output, err := caller.Output()
+	must(t, err)
+	var found map[string]string
+	must(t, json.Unmarshal(output, &found))
+
+	equal(t, "the classes", fmt.Sprint(found), fmt.Sprint(map[string]string{
+		"a failed task in 0.3":        "budget-exhausted",
+		"a failed task in 1.x":        "budget-exhausted",
+		"a healthy task in 0.3":       "",
+		"a healthy task in 1.x":       "",
+		"an error in 0.3":             "transient",
+		"an error with a list in 0.3": "transient",
+		"an error with a text in 0.3": "",
+		"an error in 1.x":             "transient",
+		"an HTTP error":               "invalid-request",
+		"a gRPC error in 0.3":         "invalid-request",
+		"a gRPC error in 1.x":         "invalid-request",
+		"a network error":             "",
+	}))
+}
+
 func startFastA2A(t *testing.T, name string, mock *provider.Server) frameworkAgent {
 	t.Helper()
-	process := startFramework(t, name, mock)
+	process := startFramework(t, name, mock.Addr)
 	if process == nil {
 		t.FailNow()
 	}

@@ -19,7 +19,8 @@ import (
 
 // TestFrameworks has subtests so that they share the frameworks, which are slow to start.
 func TestFrameworks(t *testing.T) {
-	agents := startFrameworks(t)
+	mock := startProvider(t)
+	agents := startFrameworks(t, mock, mock.Addr)
 	t.Run("healthy", func(t *testing.T) { eachAgent(t, agents, testHealthyTasks) })
 	t.Run("overlapping", func(t *testing.T) { eachAgent(t, firstOfEach(agents), testOverlappingTasks) })
 	t.Run("card", func(t *testing.T) { eachAgent(t, firstOfEach(agents), testFrameworkCard) })
