@@ -29,14 +29,19 @@ func pages(t *testing.T, patterns ...string) map[string]string {
 	return texts
 }
 
+var caddyfileBlock = regexp.MustCompile("(?s)```caddyfile\n(.*?)```")
+
 var upstreamInJSON = regexp.MustCompile(`"dial":"([^"]*)"|"dynamic_upstreams":\{"name":"([^"]*)"`)
 
 // requireLoopbackUpstreams keeps a test from calling a host that a page names as an example.
 func requireLoopbackUpstreams(t *testing.T, caddyfile string) {
 	t.Helper()
-	adapted, err := adaptCaddyfile(strings.ReplaceAll(caddyfile, "{$PORT}", "1"))
-	must(t, err)
-	for _, match := range upstreamInJSON.FindAllStringSubmatch(string(adapted), -1) {
+	withPorts := strings.NewReplacer("{$PORT}", "1", "{$PORT2}", "2").Replace(caddyfile)
+	adapted, err := command(t, withPorts, "adapt", "--adapter", "caddyfile", "--config", "-")
+	if err != nil {
+		t.Fatalf("%v: %s", err, adapted)
+	}
+	for _, match := range upstreamInJSON.FindAllStringSubmatch(adapted, -1) {
 		if upstream := match[1] + match[2]; !strings.HasPrefix(upstream, "127.0.0.1") {
 			t.Fatalf("the test has no stand-in for %s", upstream)
 		}
@@ -49,11 +54,12 @@ func TestEachGuidesCaddyfilesServeARealAgent(t *testing.T) {
 	agent := startAgent(t, "go-2").HTTP
 	onLoopback := strings.NewReplacer("agents.example.com", listen, "http://localhost:8080", listen, "localhost:9999", agent, "agent1:9999", agent, "agent2:9999", agent,
 		"reverse_proxy /hooks* https://app.example.com", "reverse_proxy /hooks* "+agent, "http://caddy.internal:8081", "http://pushes.localhost:{$PORT}",
+		"https://api.openai.com", agent, ":8082", ":{$PORT2}",
 		"billing-headless.agents.svc.cluster.local 9999", strings.Replace(agent, ":", " ", 1))
 	env := []string{"RECOVER_SECRET=" + strings.Repeat("s", 32), "DATABASE_URL=postgres://caddy@" + startMock(t, http.NotFound) + "/a2a"}
 	for file, text := range pages(t, "README.md", "docs/guides/*.md") {
-		blocks := regexp.MustCompile("(?s)```caddyfile\n(.*?)```").FindAllStringSubmatch(text, -1)
-		equal(t, file+" has a Caddyfile", len(blocks) > 0, true)
+		blocks := caddyfileBlock.FindAllStringSubmatch(text, -1)
+		equal(t, file+" has a Caddyfile, or is about an example", len(blocks) > 0 || strings.Contains(text, "examples/production.Caddyfile"), true)
 		for _, block := range blocks {
 			caddyfile := onLoopback.Replace(block[1])
 			requireLoopbackUpstreams(t, caddyfile)

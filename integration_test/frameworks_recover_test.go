@@ -29,7 +29,8 @@ type failureSpan struct {
 }
 
 var (
-	failureSpans       = []failureSpan{{name: "one run"}, {name: "20 s outage", outage: 20 * time.Second}}
+	modelOutage        = failureSpan{name: "20 s outage", outage: 20 * time.Second}
+	failureSpans       = []failureSpan{{name: "one run"}, modelOutage}
 	recoveryOperations = []framework.Operation{framework.Send, framework.Stream, framework.Poll}
 )
 
