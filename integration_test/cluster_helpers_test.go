@@ -82,15 +82,6 @@ func (c pgCluster) call(baseURL, body string) reply {
 	return fetch(rawClient, request)
 }
 
-func taskCall(method, taskID string) string {
-	return fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":{"id":%q}}`, method, taskID)
-}
-
-// sendWith is a blocking send whose message has a further member.
-func sendWith(member, value, messageID, script string) string {
-	return strings.Replace(modernSend(messageID, script), `"messageId"`, fmt.Sprintf(`%q:%q,"messageId"`, member, value), 1)
-}
-
 // agentOf returns the one agent that has run a message.
 func (c pgCluster) agentOf(messageID string) (home *agent.Process) {
 	c.Helper()

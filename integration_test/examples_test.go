@@ -32,12 +32,16 @@ func TestExamplesServeARealAgent(t *testing.T) {
 		"cluster":        {{"", client.JSONRPC}},
 		"shared-disk":    {{"", client.JSONRPC}},
 		"webhook":        nil, // It has a test of its own.
+		"production":     nil, // So has this one.
 	}
 	files, err := filepath.Glob("../examples/*.Caddyfile")
 	must(t, err)
 	equal(t, "examples", len(files), len(uses))
 	brokenDatabase := "postgres://caddy@" + startMock(t, http.NotFound) + "/caddy"
 	for name, calls := range uses {
+		if calls == nil {
+			continue
+		}
 		proxy := startExample(t, name, "AGENT="+process.HTTP, "AGENT_GRPC="+process.GRPC, "BILLING="+process.HTTP, "SEARCH="+process.HTTP,
 			"AGENTS="+process.HTTP, "DATABASE_URL="+brokenDatabase, "RECOVER_DIR="+t.TempDir(), "RECOVER_SECRET="+strings.Repeat("s", 32))
 		for _, c := range calls {

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -226,4 +227,13 @@ var modernHeaders = []string{"Content-Type", "application/json", "A2A-Version", 
 // modernSend is a 1.0 JSON-RPC send of a script.
 func modernSend(messageID, script string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"SendMessage","params":{"message":{"messageId":%q,"role":"ROLE_USER","parts":[{"text":%q}]}}}`, messageID, script)
+}
+
+func taskCall(method, taskID string) string {
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":{"id":%q}}`, method, taskID)
+}
+
+// sendWith is a blocking send whose message has a further member.
+func sendWith(member, value, messageID, script string) string {
+	return strings.Replace(modernSend(messageID, script), `"messageId"`, fmt.Sprintf(`%q:%q,"messageId"`, member, value), 1)
 }
