@@ -3,6 +3,25 @@
 // and never leaves a broken signature.
 //
 // Start with [Handler], which serves a card, and then [Patcher], which edits the card.
+//
+// # Corner cases
+//
+// A "capabilities" that is no object, or an "extensions" that is no list, is replaced only if it is null or empty. If the
+// extension cannot be declared and no URL changes, the card keeps its signatures, whatever the options.
+//
+// An address changes from https to http only if no proxy in front can have ended TLS. So the address must name its port, the port
+// must be the one that Caddy listens on unless the host is loopback, and no X-Forwarded-Proto or Forwarded may say https.
+// A warning names the first eight interfaces that stay, and counts the rest.
+//
+// # Signatures
+//
+// Each distinct card is signed once, with one signature for each distinct form among these:
+//
+//   - a2a-go 2.7 verifies RFC 8785 over the card as it is served.
+//   - @a2a-js/sdk 1.3 leaves out unknown fields, defaults and empty values. A card from its resolver also lacks securitySchemes.
+//   - Python 1.1 is like JavaScript, but has \u escapes, and writes 3 as 3.0.
+//   - Python 0.3 leaves out its own defaults and empty values, and has \u escapes. From 0.3.24 it keeps false and 1.0, and before that it drops false and 0.
+//   - Section 8.4.1 of A2A 1.0 is RFC 8785 without unknown fields and defaults. A field that the schema marks required or optional stays, and so does an empty object.
 package cardpatch
 
 import (

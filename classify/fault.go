@@ -47,7 +47,8 @@ const statusOriginFault, statusOriginTimeout = 520, 524
 
 // transitFault recognizes an error that reports a failed upstream connection, not
 // the agent's response. byGateway is true if a gateway may have written it, in
-// which case its text does not show whether the agent ran.
+// which case its text does not show whether the agent ran. A 503 or UNAVAILABLE in Google's
+// shape may be a gateway's too, if it mentions a reset or a timeout and has no A2A code or reason.
 func transitFault(e *Evidence) (fault Fault, byGateway bool) {
 	if saysInvalidResponse(e) {
 		return "", false // Its status is 502, but no connection was lost.

@@ -3,6 +3,14 @@
 //
 // It promises that the caller gets each message and each part of an artifact once, and one final status, or else an error.
 // Start with [Follower]. Until a stream is cut, [Stream] must see each of its events.
+//
+// # Corner cases
+//
+//   - The gets leave out a2a-rust's renewal-only extension, under which an agent shows only a task's status.
+//   - "Not found" counts only from the upstream that took the task, and the gets go on until that upstream answers.
+//   - If the agent gives its messages new ids on every get, they are known by their text and their place.
+//   - An artifact that differs is replaced, but not from a get that may lag the stream. After an event that was too large to hold, each artifact is replaced.
+//   - If an unfinished artifact has no parts left, its lastChunk goes on an empty append. Over 0.3 HTTP+JSON and gRPC, it goes on the whole artifact.
 package follow
 
 import (

@@ -3,6 +3,9 @@
 // Nothing blocks on memory. When a buffer may not grow, its owner streams the data instead.
 //
 // Start with [Lease].
+//
+// Each call has an allowance that no [Pool] counts: 32 KiB of its request, 32 KiB of opening events and 128 KiB of the current
+// message. Under resume, it also has a status of 2 KiB and the hashes of 256 artifacts. A pool lasts across reloads.
 package memory
 
 import (

@@ -5,6 +5,20 @@
 // call about a task that exists. A [Gate] paces the new runs. None of them knows HTTP or Caddy.
 //
 // It promises that a run is sent only after its claim has been stored. Start with [Step], and then effects.go.
+//
+// # What gets a record
+//
+// A task gets one when it is first read as failed, shows work in a working status, gives a subscriber or a streamed repeat output, or is
+// canceled, continued or given a push config. With idempotent and no secret, a task also gets one if it ends on a Caddy that lacks its
+// send, so that it is never taken for lost. Each new task clears any record under its ids, since agents may reuse them.
+//
+// If a record cannot be read, another run may have followed a failure that is transient or gives no cause, a task that is not found, or,
+// with stall and idempotent, a canceled task. Only those answers become unknown-run.
+//
+// # Time
+//
+// A polled task's max_wait counts from its failed status's timestamp, or else from when this Caddy last saw the run alive. The gate counts a run as healthy
+// once it makes output, or lasts longer than recent failures took. In an outage, messages that name a context go one at a time, up to 10 s apart.
 package recovery
 
 import (

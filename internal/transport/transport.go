@@ -5,6 +5,14 @@
 // in parts, and that the last event says how the response ended. Events are yielded one at a time, and never by a timer.
 //
 // Start with [Exchange], which is the caller's request, and then run.go, which is one attempt of that request.
+//
+// # Slow requests and responses
+//
+// An upload that pauses for a second, or outlasts the deadline, goes on to the agent as far as it has come, except for a send under
+// deduplicate. If it is answered before it ends, an HTTP/1 connection is then closed. Nothing interrupts the wait for the first
+// byte of a body of up to 16 KiB, unless there is a deadline. A request is freed as soon as it cannot be sent again.
+//
+// A body that is not an event stream is held however slowly it comes, unless it has only white space after a second, which is a keep-alive.
 package transport
 
 import (

@@ -3,6 +3,8 @@
 //
 // It promises that a send with an idempotency key is not made unless its claim has been stored, and that a broken store fails no other send.
 // Start with [Stage.Do], which decides which send a call is. firstsend.go goes on with the first copy, and repeat.go with the others.
+//
+// Over HTTP+JSON 1.0 the tenant is in the path, so two paths do not share a key. If a request with a key is past max_buffer, the agent never gets its last byte.
 package deduplicate
 
 import (

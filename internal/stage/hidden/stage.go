@@ -3,6 +3,9 @@
 //
 // In doubt, an answer is healthy. If a response may not have shown the whole task, the task is read before it is judged.
 // Start with [Stage.Do]. [Judge] has the verdicts, and suspect.go what is held back so that it can be redacted.
+//
+// No task says which turn an artifact is from, so all artifacts are judged. A status with "final": false passes if there is no output yet.
+// A task in a list is judged from a get, and only if the list shows a cause. After a caller's message of some 100,000 words, every error is taken for a quote.
 package hidden
 
 import (

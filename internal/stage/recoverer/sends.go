@@ -7,6 +7,17 @@
 // only of what the agent has shown this caller, and that no end is shown which a later run may have replaced.
 //
 // Start with [Tasks.Do], and then read.go.
+//
+// # Corner cases
+//
+// Before a cancel, a push config or a continuing turn is forwarded, the task is read as that caller. If the agent shows it, no run starts until
+// the call is answered. If the agent refuses the get or the call, or supports no push notifications, the recovery goes on.
+//
+// If a new run is slow to name its task, gets show a working task for up to 10 minutes, and a cancel waits up to 10 s. The run is lost 30 s after
+// its Caddy has died. A message with which a new run has answered is available over another binding only if it is plain text.
+//
+// A subscriber who began before a new run follows that run with gets. A list's contextId filter is mapped. A task is not shown as lost once an end has been
+// shown. Without lb_policy a2a, its upstream has left once the proxy's gets have missed it for two minutes, and no other call has reached it.
 package recoverer
 
 import (

@@ -2,6 +2,8 @@
 //
 // It fails closed: a failure that cannot be held or read is replaced by an error of the proxy's own, and one that has begun to
 // flow is cut. Start with [Stage.Do]. [Redactor] decides what the caller is told in place of the words.
+//
+// A message that cannot be parsed, or a line of NDJSON, counts as a failure if it has a word such as "error" and no healthy state. Such a line is held up to 64 KiB.
 package redact
 
 import (

@@ -5,6 +5,12 @@
 //
 // If a stage further out has published the series, the caller keeps its task's id from one run to the next.
 // Start with [Stage.Do] and attempt.go. hold.go keeps a stream's opening events back, so that there is something left to retry.
+//
+// # Corner cases
+//
+// The whole task is read before a decision after a cut, for a poll, and if the send set historyLength. If that read fails, the task is assumed
+// to have output. Under lb_retries, a call counts as refused only if no upstream took it. No event is held if no retry could follow.
+// A wait that is cut short adds a second line to the log.
 package retry
 
 import (

@@ -4,6 +4,9 @@
 // repeated only after an upstream has refused it as "not found", and that the caller hears "not found" only from all of them.
 //
 // Start with [Stage.Do].
+//
+// A push config for an unknown task, or a request that is too large to send twice, goes to the upstream on which a get as that caller finds
+// the task. Agents accept push configs for tasks that they lack. A turn whose contextId comes after max_buffer bytes does not move its conversation.
 package route
 
 import (

@@ -3,6 +3,8 @@
 // Nothing runs in the background: the callers that read a task keep the time, and one of them has the task canceled. The stall
 // is stored before the cancel is sent, so that every reader, on every Caddy, is shown a failed task and not a canceled one.
 // Start with [Stage.Do]. [Watcher] decides and cancels, and [Clock] knows since when a task has looked the same.
+//
+// Each Caddy times a task from its own first read, or from the latest event of the task's stream through any Caddy.
 package stall
 
 import (

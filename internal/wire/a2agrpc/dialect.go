@@ -2,6 +2,12 @@
 //
 // It frames, names and encodes, and it knows no option. It never decodes a message into generated types, so unknown fields survive.
 // Start with decoder.go, which adds the class, and then encoding.go, which gives a message its tree.
+//
+// # Limits
+//
+// Metadata, data parts and details are read as their ProtoJSON, to 64 levels. Of the standard details other than ErrorInfo, 16 KiB
+// are read. A message gets no class if it is past max_buffer before or after the edit, or if its failed status is past it as JSON.
+// Trailers may have 8 KiB, or 7 KiB if they are the whole answer. The proxy's own errors leave out a task id that does not fit.
 package a2agrpc
 
 import (

@@ -2,6 +2,15 @@
 //
 // It frames, names and encodes, and it knows no option. Bytes that no edit is about pass as they came.
 // Start with reader.go, which adds the class while a message passes, and then encoding.go, which gives a whole message its tree.
+//
+// # Corner cases
+//
+// At a send's route, the body decides the binding. Agno takes JSON-RPC at message:send and message:stream, so the proxy's errors there have
+// that envelope, and its gets go to tasks:get. A post to message/send or message/stream is a call only if its body is one, since other APIs have those paths.
+//
+// What follows a healthy status in a body, or the start of an artifact in an event, is not read, so a fault there is not counted. In a body that
+// flows, a syntax error stops further edits, and cannot undo earlier ones. If one place for an addition has other content, such as
+// a message's metadata, its extensions or an error's data, the other places still get theirs.
 package a2ajson
 
 import (
