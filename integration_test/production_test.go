@@ -6,11 +6,13 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/a2a-failure/caddy-a2a-failure/integration_test/internal/agent"
 	"github.com/a2a-failure/caddy-a2a-failure/integration_test/internal/caddy"
 )
 
@@ -62,6 +64,14 @@ func (p *production) call(agentName, token, body string) reply {
 	return do(p, "POST", p.proxy.URL+"/"+agentName+"/rpc", body, append([]string{"X-Token", token}, modernHeaders...)...)
 }
 
+// replicaOf returns the one replica that has run a message.
+func (p agentPool) replicaOf(t *testing.T, messageID string) *agent.Process {
+	t.Helper()
+	index, err := strconv.Atoi(p.ran(t, messageID))
+	must(t, err)
+	return p[index]
+}
+
 func TestTheProductionExampleShowsOnlyItsCardsToStrangers(t *testing.T) {
 	t.Parallel()
 	p := startProduction(t)
@@ -101,7 +111,8 @@ func TestTheProductionExampleRunsOnlyTheHarmlessAgentAgain(t *testing.T) {
 	_, reference, _ := strings.Cut(text, "Reference: ")
 	logged := awaitLog(t, p.proxy, "redacted a failure", `"`+reference+`"`, "Rate limit reached")
 	equal(t, "the key is in the text or the log", strings.Contains(text+logged, key), false)
-	awaitLog(t, p.proxy, "handled request", `"class":"transient"`)
+	replica := p.billing.replicaOf(t, id)
+	awaitLog(t, p.proxy, "handled request", `"class":"transient"`, `"upstream":"`+replica.HTTP+`"`)
 	contains(t, do(t, "GET", "http://"+p.proxy.Addr2+"/metrics", "").body, `caddy_a2a_failure_tasks_total{agent="billing",class="transient",state="failed"} 1`)
 
 	id = rand.Text()
@@ -114,6 +125,7 @@ func TestTheProductionExampleRunsOnlyTheHarmlessAgentAgain(t *testing.T) {
 	id = rand.Text()
 	equal(t, "search's outcome", p.call("search", "ann.1", modernSend(id, "once fail "+rateLimited)).outcome(), "success")
 	equal(t, "search's runs", len(p.search.ran(t, id)), 3)
+	awaitLog(t, p.proxy, "handled request", `"attempts":3`, `"upstream":"127.0.0.1:`)
 }
 
 func TestTheProductionExampleClassifiesAndRedactsPushes(t *testing.T) {
@@ -138,10 +150,7 @@ func TestTheProductionExampleSurvivesADeploy(t *testing.T) {
 	id := rand.Text()
 	taskID, _ := taskOfAnswer(p.call("billing", "ann.1", nonBlockingSend(id, "held ok")))
 	eventually(t, "the run", func() bool { return p.billing.ran(t, id) != "" })
-	old := p.billing[0]
-	if p.billing.ran(t, id) == "1" {
-		old = p.billing[1]
-	}
+	old := p.billing.replicaOf(t, id)
 
 	p.billing = agentPool{startAgent(t, "go-2"), startAgent(t, "go-2")}
 	must(t, p.proxy.Reload(testContext(t), p.caddyfile()))
