@@ -9,13 +9,16 @@
 // A "capabilities" that is no object, or an "extensions" that is no list, is replaced only if it is null or empty. If the
 // extension cannot be declared and no URL changes, the card keeps its signatures, whatever the options.
 //
+// A path alone moves under the mount or the public URL, and stays if there is neither. An address with the request's origin but not its mount
+// moves under the mount if it starts as the agent's card path does, like Mastra's /api. An address that is under the public base already stays.
+//
 // An address changes from https to http only if no proxy in front can have ended TLS. So the address must name its port, the port
 // must be the one that Caddy listens on unless the host is loopback, and no X-Forwarded-Proto or Forwarded may say https.
 // A warning names the first eight interfaces that stay, and counts the rest.
 //
 // # Signatures
 //
-// Each distinct card is signed once, with one signature for each distinct form among these:
+// ES256 is randomised, so several Caddys give one card different ETags. Each distinct card is signed once, with one signature for each distinct form among these:
 //
 //   - a2a-go 2.7 verifies RFC 8785 over the card as it is served.
 //   - @a2a-js/sdk 1.3 leaves out unknown fields, defaults and empty values. A card from its resolver also lacks securitySchemes.

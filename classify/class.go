@@ -5,6 +5,13 @@
 // and their wire format are the failure extension of the a2a-rust project.
 //
 // To see how a class is found, start with [Classifier.Classify].
+//
+// Some failures only look transient, and are internal:
+//
+//   - "Try again" with neither a cause nor the length of a wait. "Internal error" is a cause only if the text ties it to a server, a provider or the request.
+//   - A connection that was already closed, or that the client closed.
+//   - A quoted 500 beside a lasting cause, such as something missing, invalid or unauthorised.
+//   - A timeout, a lost connection or an outage whose text says not to retry.
 package classify
 
 import (

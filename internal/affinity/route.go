@@ -3,6 +3,9 @@
 //
 // It promises that a call whose home is known goes there or nowhere, until that home is known to have gone.
 // Start with [Balancer.Select]. A [Roster] tells an upstream that has left from one that this process has yet to learn of.
+//
+// An upstream also counts as not yet learned of if another Caddy has just used it again, as in a rollback, or if dynamic upstreams cannot be looked up. Draining counts
+// from the reload, or from the first lookup that lacks the upstream. A dynamic name with a placeholder of the request is never drained, since each request may see other upstreams.
 package affinity
 
 import (

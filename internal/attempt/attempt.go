@@ -3,6 +3,9 @@
 // doing so is here.
 //
 // It promises that each attempt finds the request as it reached the directive. Start with [Attempt.Run], and then [Request.Isolate].
+//
+// With retry, and behind tracing or forward_auth, later handlers work on a copy of the request. Handlers outside the directive see its changes only once the agent's
+// response begins, which is too late for headers that a keep-alive has sent. A placeholder that both sides set, such as {re.1}, keeps the outer value for the outer handlers.
 package attempt
 
 import (

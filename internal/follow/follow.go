@@ -6,6 +6,7 @@
 //
 // # Corner cases
 //
+//   - If the stream had no event, it begins with a task event. Missing messages come from the history, as working statuses.
 //   - The gets leave out a2a-rust's renewal-only extension, under which an agent shows only a task's status.
 //   - "Not found" counts only from the upstream that took the task, and the gets go on until that upstream answers.
 //   - If the agent gives its messages new ids on every get, they are known by their text and their place.

@@ -3,6 +3,8 @@
 // server-sent events and gRPC frames. It knows nothing of what they mean.
 //
 // Start with [Framer]. message.go has the buffering that the JSON framers share.
+//
+// A failed status is held with the rest of its task, where its id and metadata may be. Past max_buffer, the task is classified on what was seen. A list is held for up to 256 failed tasks.
 package frame
 
 import (

@@ -18,7 +18,14 @@
 // # Time
 //
 // A polled task's max_wait counts from its failed status's timestamp, or else from when this Caddy last saw the run alive. The gate counts a run as healthy
-// once it makes output, or lasts longer than recent failures took. In an outage, messages that name a context go one at a time, up to 10 s apart.
+// once it makes output, or lasts longer than recent failures took. A message that names a context has only one more run to use. So after five
+// failures in a row, such messages go only when no other task can: one at a time, up to 10 s apart.
+//
+// # When the store fails
+//
+// If a record cannot be written, no run starts, and a get is answered with unknown-run, as is a stream after max_wait. If a new run cannot be recorded, its
+// stream is delayed by at most 30 s at its start and at its end, the write is tried for 10 minutes, and a get may meanwhile show run-lost. If an end cannot be
+// recorded, the answer passes, and with idempotent the task may be run again if it is then lost. A send that cannot be stored is saved in memory.
 package recovery
 
 import (

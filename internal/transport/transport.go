@@ -12,6 +12,8 @@
 // deduplicate. If it is answered before it ends, an HTTP/1 connection is then closed. Nothing interrupts the wait for the first
 // byte of a body of up to 16 KiB, unless there is a deadline. A request is freed as soon as it cannot be sent again.
 //
+// A stream that is cut before any event could be read ends in a cut, and not in an error event.
+//
 // A body that is not an event stream is held however slowly it comes, unless it has only white space after a second, which is a keep-alive.
 package transport
 

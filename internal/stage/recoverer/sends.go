@@ -12,12 +12,16 @@
 //
 // Before a cancel, a push config or a continuing turn is forwarded, the task is read as that caller. If the agent shows it, no run starts until
 // the call is answered. If the agent refuses the get or the call, or supports no push notifications, the recovery goes on.
+// The caller gets unknown-run if such a call may have missed a run that was starting, or if its right to read the task could not be checked.
 //
 // If a new run is slow to name its task, gets show a working task for up to 10 minutes, and a cancel waits up to 10 s. The run is lost 30 s after
 // its Caddy has died. A message with which a new run has answered is available over another binding only if it is plain text.
 //
 // A subscriber who began before a new run follows that run with gets. A list's contextId filter is mapped. A task is not shown as lost once an end has been
 // shown. Without lb_policy a2a, its upstream has left once the proxy's gets have missed it for two minutes, and no other call has reached it.
+//
+// If a task is streamed through one Caddy and polled through another, and the poll sees a transient failure first, the poll waits
+// a second for the stream to claim a new run. After that, both callers get the failure.
 package recoverer
 
 import (

@@ -7,6 +7,7 @@
 //
 // A push config for an unknown task, or a request that is too large to send twice, goes to the upstream on which a get as that caller finds
 // the task. Agents accept push configs for tasks that they lack. A turn whose contextId comes after max_buffer bytes does not move its conversation.
+// If a taskId comes that late, a wrong replica's refusal becomes transient.
 package route
 
 import (

@@ -4,7 +4,8 @@
 // is stored before the cancel is sent, so that every reader, on every Caddy, is shown a failed task and not a canceled one.
 // Start with [Stage.Do]. [Watcher] decides and cancels, and [Clock] knows since when a task has looked the same.
 //
-// Each Caddy times a task from its own first read, or from the latest event of the task's stream through any Caddy.
+// Each Caddy times a task from its own first read, or from the latest event of the task's stream through any Caddy. A silent stream's
+// task is read four times in each duration. A task whose id has under 16 bytes is canceled only if the balancer keeps to its upstream, since another upstream may have that id too.
 package stall
 
 import (

@@ -3,6 +3,8 @@
 // It frames, names and encodes, and it knows no option. It never decodes a message into generated types, so unknown fields survive.
 // Start with decoder.go, which adds the class, and then encoding.go, which gives a message its tree.
 //
+// An ErrorInfo that the proxy adds has no reason, since clients would choose another error type by it.
+//
 // # Limits
 //
 // Metadata, data parts and details are read as their ProtoJSON, to 64 levels. Of the standard details other than ErrorInfo, 16 KiB
