@@ -39,7 +39,7 @@ func (c pgCluster) subscribe(proxy *caddy.Process, taskID string, release func()
 // turn sends a further message in a context, and returns the agent that ran it.
 func (c pgCluster) turn(proxy *caddy.Process, contextID string) *agent.Process {
 	messageID := rand.Text()
-	answer := c.call(proxy.URL, sendWith("contextId", contextID, messageID, "ok"))
+	answer := c.call(proxy.URL, sendWith("contextId", contextID, messageID))
 	equal(c, "a later turn", answer.outcome(), "success")
 	equal(c, "its context", gjson.Get(answer.body, "result.task.contextId").Str, contextID)
 	return c.agentOf(messageID)
@@ -68,7 +68,7 @@ func TestPostgresSendsEachCallToItsReplica(t *testing.T) {
 
 		messageID, id, _ = send(modernSend, "ask")
 		answerID := rand.Text()
-		c.expectTask("a continuation", c.call(proxy.URL, sendWith("taskId", id, answerID, "ok")), id, "TASK_STATE_COMPLETED")
+		c.expectTask("a continuation", c.call(proxy.URL, sendWith("taskId", id, answerID)), id, "TASK_STATE_COMPLETED")
 		equal(t, "the continuation's agent", c.agentOf(answerID).HTTP, c.agentOf(messageID).HTTP)
 
 		messageID, _, contextID := send(modernSend, "ok")

@@ -125,7 +125,7 @@ func (d *rollout) runTask(number int) (end string) {
 	for giveUp := time.Now().Add(time.Minute); time.Now().Before(giveUp); number++ {
 		answer := d.call(d.proxies[number%len(d.proxies)].URL, body)
 		taskID, _ := taskOfAnswer(answer)
-		switch text := string(answer.body); {
+		switch text := answer.body; {
 		case strings.Contains(text, "TASK_STATE_COMPLETED"):
 			return "completed"
 		case strings.Contains(text, "TASK_STATE_FAILED"), strings.Contains(text, `"error"`) && !strings.Contains(text, `"transient"`):

@@ -134,7 +134,7 @@ func (c pgCluster) expectHealthyCallsToPass(taker, other string) {
 	c.expectTask("a get", c.call(other, taskCall("GetTask", id)), id, "TASK_STATE_COMPLETED")
 
 	turnID := rand.Text()
-	equal(c, "a later turn", c.call(taker, sendWith("contextId", gjson.Get(sent.body, "result.task.contextId").Str, turnID, "ok")).outcome(), "success")
+	equal(c, "a later turn", c.call(taker, sendWith("contextId", gjson.Get(sent.body, "result.task.contextId").Str, turnID)).outcome(), "success")
 	equal(c, "its agent", c.agentOf(turnID).HTTP, c.agentOf(messageID).HTTP)
 
 	id, _ = taskOfAnswer(c.call(taker, nonBlockingSend(rand.Text(), "held ok")))

@@ -38,7 +38,7 @@ func (s keyedSite) sendNew() (ids []string) {
 	for range 20 {
 		id := rand.Text()
 		ids = append(ids, id)
-		sends.Go(func() { equal(s, "a first send", sendKeyed(s.T, s.proxies[0], id, "ok").outcome(), "success") })
+		sends.Go(func() { equal(s, "a first send", sendKeyed(s.T, s.proxies[0], id).outcome(), "success") })
 	}
 	sends.Wait()
 	return ids
@@ -47,7 +47,7 @@ func (s keyedSite) sendNew() (ids []string) {
 // expectOneRun repeats each send through the second Caddy.
 func (s keyedSite) expectOneRun(ids []string) {
 	for _, id := range ids {
-		equal(s, "a repeat", sendKeyed(s.T, s.proxies[1], id, "ok").outcome(), "success")
+		equal(s, "a repeat", sendKeyed(s.T, s.proxies[1], id).outcome(), "success")
 		equal(s, "its runs", runs(s, s.agent, id), 1)
 	}
 }
@@ -78,7 +78,7 @@ func TestPostgresIsFoundAgainAfterAFailover(t *testing.T) {
 
 	primary.Stop()
 	id := rand.Text()
-	equal(t, "a send with no primary", sendKeyed(t, s.proxies[0], id, "ok").outcome(), "transient")
+	equal(t, "a send with no primary", sendKeyed(t, s.proxies[0], id).outcome(), "transient")
 	equal(t, "its runs", runs(t, s.agent, id), 0)
 	must(t, standby.Exec(ctx, "SELECT pg_promote()"))
 	s.expectOneRun(append(before, s.sendNew()...))
@@ -126,7 +126,8 @@ func TestPostgresKeepsTheTimeOfLeasesAndExpiry(t *testing.T) {
 		id := rand.Text()
 		var copies sync.WaitGroup
 		send := func(proxy *caddy.Process) {
-			copies.Go(func() { equal(t, shift+": a copy", sendKeyed(t, proxy, id, "held ok").outcome(), "success") })
+			held := newRequest(testContext(t), "POST", proxy.URL+"/rpc", keyedSend(id, "held ok"), modernHeaders...)
+			copies.Go(func() { equal(t, shift+": a copy", fetch(rawClient, held).outcome(), "success") })
 		}
 		send(s.proxies[0])
 		eventually(t, "the run", func() bool { return runs(t, s.agent, id) == 1 })

@@ -179,7 +179,7 @@ func TestTheProductionExampleKeepsConversationsOverARestartOfCaddy(t *testing.T)
 	p.proxy = startCaddy(t, p.caddyfile(), p.env...)
 	for contextID, replica := range replicaOf {
 		id := rand.Text()
-		equal(t, "a later turn", p.call("billing", "ann.1", sendWith("contextId", contextID, id, "ok")).outcome(), "success")
+		equal(t, "a later turn", p.call("billing", "ann.1", sendWith("contextId", contextID, id)).outcome(), "success")
 		equal(t, "its replica", p.billing.ran(t, id), replica)
 	}
 }

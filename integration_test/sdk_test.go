@@ -233,7 +233,7 @@ func taskCall(method, taskID string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":{"id":%q}}`, method, taskID)
 }
 
-// sendWith is a blocking send whose message has a further member.
-func sendWith(member, value, messageID, script string) string {
-	return strings.Replace(modernSend(messageID, script), `"messageId"`, fmt.Sprintf(`%q:%q,"messageId"`, member, value), 1)
+// sendWith is a healthy blocking send whose message has a further member.
+func sendWith(member, value, messageID string) string {
+	return strings.Replace(modernSend(messageID, "ok"), `"messageId"`, fmt.Sprintf(`%q:%q,"messageId"`, member, value), 1)
 }

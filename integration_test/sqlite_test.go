@@ -17,8 +17,8 @@ import (
 
 func storageOption(root string) string { return fmt.Sprintf("{\nstorage file_system %q\n}\n", root) }
 
-func sendKeyed(t *testing.T, proxy *caddy.Process, id, script string) reply {
-	return fetch(rawClient, newRequest(testContext(t), "POST", proxy.URL+"/rpc", keyedSend(id, script), modernHeaders...))
+func sendKeyed(t *testing.T, proxy *caddy.Process, id string) reply {
+	return fetch(rawClient, newRequest(testContext(t), "POST", proxy.URL+"/rpc", keyedSend(id, "ok"), modernHeaders...))
 }
 
 func TestNoKeyedSendRunsTwiceWhileOneOfTwoCaddysIsKilledAgainAndAgain(t *testing.T) {
@@ -37,13 +37,13 @@ func TestNoKeyedSendRunsTwiceWhileOneOfTwoCaddysIsKilledAgainAndAgain(t *testing
 			callers.Go(func() {
 				for isAlive := true; isAlive; {
 					id := rand.Text()
-					answer := sendKeyed(t, victim, id, "ok")
+					answer := sendKeyed(t, victim, id)
 					isAlive = answer.err == nil
 					answers.Add(1)
 					mu.Lock()
 					answered[id], _ = taskOfAnswer(answer)
 					mu.Unlock()
-					sendKeyed(t, survivor, id, "ok")
+					sendKeyed(t, survivor, id)
 				}
 			})
 		}
@@ -55,7 +55,7 @@ func TestNoKeyedSendRunsTwiceWhileOneOfTwoCaddysIsKilledAgainAndAgain(t *testing
 	for id, taskID := range answered {
 		if taskID != "" {
 			acknowledged++
-			again, _ := taskOfAnswer(sendKeyed(t, survivor, id, "ok"))
+			again, _ := taskOfAnswer(sendKeyed(t, survivor, id))
 			equal(t, "the task of a repeat", again, taskID)
 		}
 		equal(t, "a send has run at most once", runs(t, agent, id) <= 1, true)
@@ -79,7 +79,7 @@ func TestACorruptDatabaseFailsOnlyWhatNeedsIt(t *testing.T) {
 	taskID, _ := taskOfAnswer(healthy)
 	equal(t, "a send with no key", healthy.outcome(), "success")
 	equal(t, "its get", fetch(rawClient, pollRequest(testContext(t), proxy.URL, taskID)).outcome(), "success")
-	equal(t, "a keyed send", sendKeyed(t, proxy, id, "ok").outcome(), "transient")
+	equal(t, "a keyed send", sendKeyed(t, proxy, id).outcome(), "transient")
 	equal(t, "its runs", runs(t, agent, id), 0)
 	after, err := os.ReadFile(file)
 	must(t, err)
@@ -92,7 +92,7 @@ func TestADirectiveThatStoresNothingCreatesNothing(t *testing.T) {
 	for _, options := range []string{"", "dry_run\ndeduplicate", "stall 1h"} {
 		root := t.TempDir()
 		proxy := startCaddy(t, storageOption(root)+site(options, agent.HTTP))
-		equal(t, "a send", sendKeyed(t, proxy, rand.Text(), "ok").outcome(), "success")
+		equal(t, "a send", sendKeyed(t, proxy, rand.Text()).outcome(), "success")
 		must(t, proxy.Exit(testContext(t)))
 		_, err := os.Stat(filepath.Join(root, records.Root))
 		equal(t, "the folder is absent under "+options, os.IsNotExist(err), true)

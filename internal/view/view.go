@@ -16,5 +16,5 @@ func String(content []byte) string {
 // Offset returns where part begins in whole, if it is a slice of that very string and not a copy.
 func Offset(whole, part string) (offset int, isWithin bool) {
 	distance := uintptr(unsafe.Pointer(unsafe.StringData(part))) - uintptr(unsafe.Pointer(unsafe.StringData(whole))) //nolint:gosec // No pointer is made of it.
-	return int(distance), distance < uintptr(len(whole))                                                             //nolint:gosec // It is used only if it is within whole.
+	return int(distance), distance < uintptr(len(whole))
 }
