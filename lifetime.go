@@ -62,7 +62,8 @@ func (l *leases) release() (err error) {
 	return err
 }
 
-// sharedState returns the gate and the memory count of the directive being provisioned under ctx.
+// sharedState returns the gate and the memory count of the directive being provisioned under ctx. They survive
+// a reload in which the directive keeps its listen addresses, its name, and its place among the directives of that name.
 func (l *leases) sharedState(ctx context.Context, agent string) *directive.SharedState {
 	taken := takenKey{positionKey: positionKey{agent: agent}}
 	if server, ok := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server); ok {

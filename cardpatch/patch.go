@@ -9,6 +9,9 @@
 // A "capabilities" that is no object, or an "extensions" that is no list, is replaced only if it is null or empty. If the
 // extension cannot be declared and no URL changes, the card keeps its signatures, whatever the options.
 //
+// A card passes untouched if it has over 1,024 interfaces, or if its new URLs would add over 256 KiB. A patched card has its own strong
+// ETag, and If-None-Match and HEAD are answered for it. How a public card was patched is remembered for a minute, in up to 2 MiB for each handler.
+//
 // A path alone moves under the mount or the public URL, and stays if there is neither. An address with the request's origin but not its mount
 // moves under the mount if it starts as the agent's card path does, like Mastra's /api. An address that is under the public base already stays.
 //

@@ -44,7 +44,7 @@ var defectRules = []builtinRule{
 	},
 	{
 		name: "bug", class: Internal,
-		about: "A programming error, whatever wraps it",
+		about: "A programming error, even inside a connection error",
 		match: []string{
 			"KeyError|AttributeError|TypeError|NameError|IndexError|ImportError|ModuleNotFoundError|ZeroDivisionError|AssertionError|" +
 				"UnboundLocalError|RecursionError|ReferenceError|NotImplementedError",
@@ -63,7 +63,7 @@ var defectRules = []builtinRule{
 	},
 	{
 		name: "provider-rejected", class: Internal, skipStatuses: []int{400, 401, 403, 404, 422},
-		about: "A provider rejected the agent's own request, whatever wraps that",
+		about: "A provider rejected the agent's own request, even if that is reported inside another error",
 		match: []string{"invalid_request_error|INVALID_ARGUMENT|BadRequestError|ValidationException|" + statusOf("400", "401", "403", "404", "422")},
 		// Some providers report a temporary lack of capacity as a bad request.
 		unless: []string{

@@ -7,6 +7,7 @@
 //
 // At a send's route, the body decides the binding. Agno takes JSON-RPC at message:send and message:stream, so the proxy's errors there have
 // that envelope, and its gets go to tasks:get. A post to message/send or message/stream is a call only if its body is one, since other APIs have those paths.
+// A post to tasks/send without an envelope is not read, and neither is a JSON-RPC event without one.
 //
 // What follows a healthy status in a body, or the start of an artifact in an event, is not read, so a fault there is not counted. In a body that
 // flows, a syntax error stops further edits, and cannot undo earlier ones. If one place for an addition has other content, such as
