@@ -158,7 +158,10 @@ func (d *Directive) makeCards(c *config.Config) (err error) {
 func (d *Directive) openLedgers(c *config.Config, deps Dependencies) (err error) {
 	options := task.Options{Name: c.AgentName(), Keep: c.KeepTime(), OnFault: d.observer.StorageFault}
 	d.finder = affinity.Finder{Homes: cmp.Or(deps.Homes, new(affinity.Homes)), IsBalanced: deps.IsBalanced}
-	options.Store = cmp.Or(deps.GlobalStore, deps.Store)
+	options.Store = deps.GlobalStore
+	if c.StoringOption() != "" {
+		options.Store = cmp.Or(deps.GlobalStore, deps.Store)
+	}
 	if options.Store != nil {
 		d.finder.Ledger = &task.Ledger{Options: options}
 	}
