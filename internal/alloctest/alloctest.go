@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// allowance covers what any input may cost: buffers, a gzip window, tables
+// allowance covers what any input may cost: buffers, a gzip window, small tables
 // built on first use, and the fuzzing engine's own goroutines.
 const allowance = 4 << 20
 
