@@ -107,12 +107,11 @@ func documentedCaddyfile(t *testing.T, heading string) string {
 	must(t, err)
 	_, section, _ := strings.Cut(string(page), "\n## "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
-	_, block, _ := strings.Cut(section, "```caddyfile\n")
-	caddyfile, _, found := strings.Cut(block, "```")
-	if !found {
+	block := caddyfileBlock.FindStringSubmatch(section)
+	if block == nil {
 		t.Fatalf("docs/frameworks.md has no Caddyfile under %q", heading)
 	}
-	return caddyfile
+	return block[1]
 }
 
 // eachAgent runs a parallel subtest for each agent, and returns when all have ended.

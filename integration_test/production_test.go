@@ -133,14 +133,7 @@ func TestTheProductionExampleClassifiesAndRedactsPushes(t *testing.T) {
 	p := startProduction(t)
 	config := fmt.Sprintf(`"params":{"configuration":{"taskPushNotificationConfig":{"url":"http://%s/hooks/7"}},`, p.receiver)
 	p.call("billing", "ann.1", strings.Replace(modernSend(rand.Text(), "fail "+outOfCredit), `"params":{`, config, 1))
-	var push string
-	for ctx := testContext(t); !strings.Contains(push, "STATE_FAILED"); {
-		select {
-		case push = <-p.pushed:
-		case <-ctx.Done():
-			t.Fatal("no failure was pushed")
-		}
-	}
+	push := awaitPushedFailure(t, p.pushed)
 	contains(t, push, classMember("budget-exhausted"), "Reference: ")
 }
 

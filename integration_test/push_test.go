@@ -36,18 +36,24 @@ func TestSDKAgentsPushAFailureThroughAMappedURL(t *testing.T) {
 			}
 			do(t, "POST", proxy.URL+"/rpc", send, headers...)
 
-			var push string
-			for ctx := testContext(t); !strings.Contains(push, `"failed"`) && !strings.Contains(push, "STATE_FAILED"); {
-				select {
-				case push = <-pushed:
-				case <-ctx.Done():
-					t.Fatal("no failure was pushed")
-				}
-			}
+			push := awaitPushedFailure(t, pushed)
 			contains(t, push, "/hooks/7", token, `"`+classKey+`":"transient"`)
 			// The caller's own message, which is the agent's script, may be in the history.
 			equal(t, "the secret is in "+push, strings.Contains(strings.ReplaceAll(push, script, ""), key), false)
 			equal(t, "an unmapped URL", do(t, "POST", proxy.URL+"/rpc", strings.Replace(send, "/hooks/7", "/other", 1), headers...).outcome(), "invalid-request")
 		})
 	}
+}
+
+// awaitPushedFailure skips the pushes of a task's earlier states.
+func awaitPushedFailure(t *testing.T, pushed <-chan string) (push string) {
+	t.Helper()
+	for ctx := testContext(t); !strings.Contains(push, `"failed"`) && !strings.Contains(push, "STATE_FAILED"); {
+		select {
+		case push = <-pushed:
+		case <-ctx.Done():
+			t.Fatal("no failure was pushed")
+		}
+	}
+	return push
 }
