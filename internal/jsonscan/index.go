@@ -1,11 +1,6 @@
 package jsonscan
 
-import (
-	"cmp"
-	"slices"
-
-	"github.com/a2a-failure/caddy-a2a-failure/internal/view"
-)
+import "github.com/a2a-failure/caddy-a2a-failure/internal/view"
 
 // These keep an index smaller than its document. A smaller or a deeper container is read through to find its end.
 const (
@@ -19,21 +14,37 @@ type Index struct {
 	document string
 	// spans are in the order of their starts.
 	spans []span
+	// firstSpans has, for each block of minIndexed bytes, the position in spans of the first that starts in that block or later.
+	firstSpans []int
 	// opened has the position in spans of the open container at each depth, while the document is scanned.
 	opened [maxIndexDepth]int
 }
 
+// span has the offsets of a container in the document.
 type span struct{ from, to int }
 
 // NewIndex checks a document as [Check] does. The index is nil for a document so small that it needs none.
 func NewIndex(document string) (*Index, error) {
+	if len(document) < minIndexed*maxIndexDepth {
+		return nil, Check(view.Bytes(document))
+	}
 	var s Scanner
 	s.Reset(nil, nil)
-	if len(document) >= minIndexed*maxIndexDepth {
-		s.index = &Index{document: document}
-	}
+	s.index = &Index{document: document}
 	_ = s.Scan(view.Bytes(document)) // Finish repeats the error.
+	s.index.findFirstSpans()
 	return s.index, s.Finish()
+}
+
+func (x *Index) findFirstSpans() {
+	x.firstSpans = make([]int, len(x.document)/minIndexed+1)
+	var position int
+	for block := range x.firstSpans {
+		for position < len(x.spans) && x.spans[position].from < block*minIndexed {
+			position++
+		}
+		x.firstSpans[block] = position
+	}
 }
 
 func (x *Index) open(depth, from int) {
@@ -64,9 +75,14 @@ func (x *Index) sizeOf(text string) int {
 	if !isWithin {
 		return 0
 	}
-	position, isFound := slices.BinarySearchFunc(x.spans, from, func(s span, from int) int { return cmp.Compare(s.from, from) })
-	if !isFound {
-		return 0
+	// The spans that start in one block lie within each other, so there are at most maxIndexDepth.
+	for _, s := range x.spans[x.firstSpans[from/minIndexed]:] {
+		switch {
+		case s.from == from:
+			return min(s.to-from, len(text))
+		case s.from > from:
+			return 0
+		}
 	}
-	return min(x.spans[position].to-from, len(text))
+	return 0
 }
