@@ -22,19 +22,22 @@ func (e *encoding) node(field tree.Field, raw string) tree.Node {
 	return tree.Node{Field: field, Shape: shapeOf(raw), Raw: raw, Encoding: e}
 }
 
-// member is node for a member of an object, which is a list if its field is repeated.
+// member is node for a member of an object.
 func (e *encoding) member(field tree.Field, raw string) tree.Node {
-	node := e.node(field, raw)
+	return tree.Node{Field: field, Shape: shapeOfMember(field, raw), Raw: raw, Encoding: e}
+}
+
+// shapeOfMember is shapeOf for a member of an object, which is a list if its field is repeated.
+func shapeOfMember(field tree.Field, raw string) tree.Shape {
 	switch {
 	case !field.IsList():
+		return shapeOf(raw)
 	case raw[0] == '[':
-		node.Shape = tree.List
-	case node.HasContent():
-		node.Shape = tree.Other
-	default:
-		node.Shape = tree.Null
+		return tree.List
+	case jsonscan.Parse(raw, 0).HasContent():
+		return tree.Other
 	}
-	return node
+	return tree.Null
 }
 
 func shapeOf(raw string) tree.Shape {
@@ -57,14 +60,19 @@ func (e *encoding) Next(owner tree.Node, after int) (tree.Member, bool) {
 	if !exists {
 		return tree.Member{}, false
 	}
-	member := tree.Member{Start: max(after, len("{")), End: cursor.End()}
+	raw := cursor.Raw()
+	var key string
+	var shape tree.Shape
+	field := owner.Field
 	if owner.Shape == tree.List {
-		member.Node = e.node(owner.Field, cursor.Raw())
+		shape = shapeOf(raw)
 	} else {
-		member.Key = cursor.Name()
-		member.Node = e.member(fieldOf(e.call, owner.Field, member.Key, cursor.Raw()), cursor.Raw())
+		key = cursor.Name()
+		field = fieldOf(e.call, owner.Field, key, raw)
+		shape = shapeOfMember(field, raw)
 	}
-	return member, true
+	// A single literal is written straight into the result, where a node that was built first would be copied.
+	return tree.Member{Node: tree.Node{Field: field, Shape: shape, Raw: raw, Encoding: e}, Key: key, Start: max(after, len("{")), End: cursor.End()}, true
 }
 
 const whiteSpace = " \t\r\n"
