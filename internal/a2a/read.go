@@ -141,7 +141,7 @@ func ReadMessage(object tree.Node) (message Message) {
 	}
 	message.Encoded = object.Raw
 	message.node = object
-	var text strings.Builder
+	texts := make([]string, 0, 1)
 	for member := range object.Members {
 		switch {
 		case member.Field == tree.MessageID:
@@ -153,13 +153,13 @@ func ReadMessage(object tree.Node) (message Message) {
 		case member.Field != tree.Parts:
 		case member.Shape == tree.List:
 			for part := range member.Members {
-				text.WriteString(message.addPart(part.Node))
+				texts = append(texts, message.addPart(part.Node))
 			}
 		default:
-			text.WriteString(message.addPart(member.Node))
+			texts = append(texts, message.addPart(member.Node))
 		}
 	}
-	message.Text = text.String()
+	message.Text = strings.Join(texts, "") // A single text is not copied.
 	return message
 }
 
