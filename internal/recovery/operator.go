@@ -65,7 +65,7 @@ func (s *Supervisor) Recovering(ctx context.Context, after string, limit int) (r
 
 // Report returns a task's report, which has no ID if nothing is known of the task.
 func (s *Supervisor) Report(ctx context.Context, id string) (Report, error) {
-	mark, err := s.Ledger.UpdateActive(ctx, id, 0, func(mark task.Active) task.Active { return mark })
+	mark, err := s.Ledger.Active(ctx, id)
 	if err != nil {
 		return Report{}, err
 	}
@@ -90,7 +90,7 @@ func (s *Supervisor) report(ctx context.Context, id string, mark task.Active) (r
 		}
 		return s.unlessOverdue(report, 0), nil
 	}
-	report.Story, err = s.Ledger.UpdateStory(ctx, id, func(story task.Story) task.Story { return story })
+	report.Story, err = s.Ledger.Story(ctx, id)
 	if err != nil {
 		return report, err
 	}

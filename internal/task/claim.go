@@ -42,6 +42,11 @@ const (
 	Unknown ClaimState = "unknown"
 )
 
+// Claim returns the claim that has an id, or the zero Claim.
+func (l *Ledger) Claim(ctx context.Context, id string, limit time.Duration) (Claim, error) {
+	return readEntry[Claim](ctx, l, KeyOf(l.Name, Claims, id), limit)
+}
+
 // UpdateClaim is [Ledger.Update] for a claim, which then lasts for lifetime. To change one to none deletes it.
 func (l *Ledger) UpdateClaim(ctx context.Context, id string, limit, lifetime time.Duration, change func(Claim) Claim) (Claim, error) {
 	return updateEntry(ctx, l, KeyOf(l.Name, Claims, id), limit, lifetime, change)

@@ -38,6 +38,22 @@ func valueIn[Value entry[Value]](data []byte, offset time.Duration) (value Value
 	return value.shifted(-offset), err
 }
 
+// readEntry returns an entry's value, which is zero if there is none.
+func readEntry[Value entry[Value]](ctx context.Context, l *Ledger, key Key, limit time.Duration) (Value, error) {
+	u := l.begin(ctx, limit)
+	defer u.cancel()
+	var none Value
+	stored, err := u.get(key)
+	if err != nil {
+		return none, err
+	}
+	value, err := valueIn[Value](stored, u.Store.ClockOffset())
+	if err != nil {
+		return none, u.unreadable(key, err)
+	}
+	return value, nil
+}
+
 // updateEntry is [Ledger.Update] for an entry, which then lasts for lifetime. The zero value is none.
 func updateEntry[Value entry[Value]](ctx context.Context, l *Ledger, key Key, limit, lifetime time.Duration, change func(Value) Value) (Value, error) {
 	u := l.begin(ctx, limit)

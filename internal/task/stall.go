@@ -22,7 +22,7 @@ func (s Stall) IsGivenUp() bool { return s.Context != "" }
 
 // Stall returns the stall that was recorded for a run, if there is one.
 func (l *Ledger) Stall(ctx context.Context, runID string) (Stall, error) {
-	return l.UpdateStall(ctx, runID, QuickLimit, func(stall Stall) Stall { return stall })
+	return readEntry[Stall](ctx, l, KeyOf(l.Name, Stalls, runID), QuickLimit)
 }
 
 // UpdateStall is [Ledger.Update] for a stall. To change one to none deletes it.

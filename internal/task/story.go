@@ -53,6 +53,16 @@ type Active struct {
 	IsStopped bool   `json:"stopped,omitempty"`
 }
 
+// Story returns a task's story, or the zero Story.
+func (l *Ledger) Story(ctx context.Context, id string) (Story, error) {
+	return readEntry[Story](ctx, l, KeyOf(l.Name, Stories, id), QuickLimit)
+}
+
+// Active returns the mark of a task that is being recovered, or the zero Active.
+func (l *Ledger) Active(ctx context.Context, id string) (Active, error) {
+	return readEntry[Active](ctx, l, KeyOf(l.Name, Actives, id), QuickLimit)
+}
+
 // UpdateStory is [Ledger.Update] for a story.
 func (l *Ledger) UpdateStory(ctx context.Context, id string, change func(Story) Story) (Story, error) {
 	return updateEntry(ctx, l, KeyOf(l.Name, Stories, id), QuickLimit, l.Keep, change)

@@ -138,7 +138,7 @@ func (d *Deduper) find(ctx context.Context, id string, identity Identity) (task.
 }
 
 func (d *Deduper) read(ctx context.Context, id string) (task.Claim, error) {
-	return d.Ledger.UpdateClaim(ctx, id, storeLimit, 0, func(claim task.Claim) task.Claim { return claim })
+	return d.Ledger.Claim(ctx, id, storeLimit)
 }
 
 func (d *Deduper) claimAt(ctx context.Context, id string, identity Identity, released string) (*Claim, task.Claim, error) {
