@@ -42,6 +42,8 @@ type digester struct {
 	members  [][sha256.Size]byte
 	hash     hash.Hash
 	scratch  []byte
+	// closed has the text of the container that was closed last.
+	closed []byte
 }
 
 // canonicalDigest ignores layout, escapes, the order of members, and the time that a caller says is left.
@@ -113,13 +115,15 @@ func (v value) appendWithLength(out []byte) []byte {
 	return append(out, v.text...)
 }
 
+// closeContainer returns a value that is valid until the next container is closed.
 func (d *digester) closeContainer() value {
 	c := d.open[len(d.open)-1]
 	d.open = d.open[:len(d.open)-1]
 	if !c.isObject {
 		sum := sha256.Sum256(d.elements[c.start:])
 		d.elements = d.elements[:c.start]
-		return value{"array ", string(sum[:])}
+		d.closed = append(d.closed[:0], sum[:]...)
+		return value{"array ", view.String(d.closed)}
 	}
 	members := d.members[c.start:]
 	slices.SortFunc(members, func(a, b [sha256.Size]byte) int { return bytes.Compare(a[:], b[:]) })
@@ -129,5 +133,6 @@ func (d *digester) closeContainer() value {
 	}
 	d.members = d.members[:c.start]
 	sum := sha256.Sum256(d.scratch)
-	return value{"object ", hex.EncodeToString(sum[:])}
+	d.closed = hex.AppendEncode(d.closed[:0], sum[:])
+	return value{"object ", view.String(d.closed)}
 }
