@@ -28,6 +28,8 @@
 //   - Python 1.1 is like JavaScript, but has \u escapes, and writes 3 as 3.0.
 //   - Python 0.3 leaves out its own defaults and empty values, and has \u escapes. From 0.3.24 it keeps false and 1.0, and before that it drops false and 0.
 //   - Section 8.4.1 of A2A 1.0 is RFC 8785 without unknown fields and defaults. A field that the schema marks required or optional stays, and so does an empty object.
+//
+// The first two forms are tested with their SDKs, and Python 0.3's against payloads recorded from 0.3.24 and later. The others have met no real verifier.
 package cardpatch
 
 import (

@@ -12,6 +12,9 @@
 //   - A connection that was already closed, or that the client closed.
 //   - A quoted 500 beside a lasting cause, such as something missing, invalid or unauthorised.
 //   - A timeout, a lost connection or an outage whose text says not to retry.
+//
+// The built-in rules go from error codes to lasting causes and then to transient causes. Vague words and a bare HTTP status come near the end.
+// An error may give a code's name in place of its number, as in the ErrorInfo reason TASK_NOT_FOUND or the Java type io.a2a.spec.TaskNotFoundError.
 package classify
 
 import (

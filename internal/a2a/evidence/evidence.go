@@ -8,7 +8,7 @@
 //   - The text includes a status message's "error" member. Beside a kagent_error_detail, the built-in rules ignore the canned text.
 //   - In the details, a list does not repeat a name that is over eight times as long as an element.
 //   - Up to 64 different codes are kept, and as many ErrorInfo reasons.
-//   - The last entry of a history counts only in JSON, and only if it is under 64 KiB. It is then not output.
+//   - Agno reports a failure as the last entry of the history. That entry counts only in JSON, and only if it is under 64 KiB. It is then not output.
 //   - A task's only artifact counts in a stream only if it came in one event. Of its data part, only the members that are
 //     named for a failure count. The artifact is still output.
 package evidence

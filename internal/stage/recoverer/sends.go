@@ -22,6 +22,10 @@
 //
 // If a task is streamed through one Caddy and polled through another, and the poll sees a transient failure first, the poll waits
 // a second for the stream to claim a new run. After that, both callers get the failure.
+//
+// A new run has its sender's headers, address and TLS state, and the cookies and session headers that the agent's first answer set. It also has Caddy's vars, and
+// the placeholders that the later handlers used the first time. The send's own stream does not get a new run's task event, its return to submitted, or its SSE id lines.
+// A polled task is lost once the upstream that took the task has said "not found" three times in a row.
 package recoverer
 
 import (

@@ -1,7 +1,7 @@
 // Package postgres is the [task.Store] on PostgreSQL.
 //
 // It promises that a plain URL works: behind a pooler, after a failover, and whatever the server's synchronous_commit.
-// Start with [Open], which has the defaults. schema.go makes the tables, and clock.go learns the database's time.
+// Start with [Open], which has the defaults. schema.go makes the tables under an advisory lock, and clock.go learns the database's time.
 package postgres
 
 import (
