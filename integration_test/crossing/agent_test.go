@@ -34,6 +34,8 @@ const (
 	resets fault = "resets"
 	// cuts drops the connection in a document, or in the event after a stream's first output.
 	cuts fault = "cuts"
+	// cutsAtEnd drops a stream's connection in the event that ends the turn.
+	cutsAtEnd fault = "cuts at the end"
 	// throws takes the call, and answers it with an error that quotes a rate limit.
 	throws fault = "throws"
 	// garbles leaves the end off the message that has the task's last status.
@@ -314,7 +316,7 @@ func (a *agent) events(ctx context.Context, o operation, task *agentTask, taken 
 		event = a.encode(o, task.event(taken))
 		taken++
 		switch {
-		case fault == cuts && hasOutput:
+		case fault == cuts && hasOutput, fault == cutsAtEnd && current.endsTurn():
 			return event[:len(event)/2], io.ErrUnexpectedEOF
 		case fault == garbles && current.endsTurn():
 			return a.garbled(o, event), io.EOF

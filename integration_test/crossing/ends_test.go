@@ -12,6 +12,20 @@ import (
 
 // This file has the ends of a task that are easily taken for others.
 
+func TestACutStreamWhoseStatusesAreLostIsFinishedOnlyByAnArtifact(t *testing.T) {
+	remark := step{state: working, text: "I have found your order."}
+	onEveryBinding(t, "with an artifact", options{resume}, []script{append(script{remark}, answers...)}, func(_ *testing.T, c *caller) {
+		c.agent.forgetsStatuses = true
+		c.agent.setFault(cuts, stream)
+		c.requireWhole(c.do(stream), 1)
+	})
+	onEveryBinding(t, "with none", options{resume}, []script{{remark, {at: runTime, state: completed}}}, func(_ *testing.T, c *caller) {
+		c.agent.forgetsStatuses = true
+		c.agent.setFault(cutsAtEnd, stream)
+		c.require(c.do(stream), "error internal", 1)
+	})
+}
+
 func TestAStreamThatIsLeftOpenAtAQuestionClosesCleanlyAtTheDeadline(t *testing.T) {
 	for _, o := range []options{{deadline}, {deadline, recovers}} {
 		onEveryBinding(t, o.String(), o, []script{{{at: time.Second, state: inputRequired, text: "Which order?", leavesOpen: true}}}, func(_ *testing.T, c *caller) {
