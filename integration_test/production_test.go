@@ -134,7 +134,7 @@ func TestTheProductionExampleClassifiesAndRedactsPushes(t *testing.T) {
 	config := fmt.Sprintf(`"params":{"configuration":{"taskPushNotificationConfig":{"url":"http://%s/hooks/7"}},`, p.receiver)
 	p.call("billing", "ann.1", strings.Replace(modernSend(rand.Text(), "fail "+outOfCredit), `"params":{`, config, 1))
 	push := awaitPushedFailure(t, p.pushed)
-	contains(t, push, classMember("budget-exhausted"), "Reference: ")
+	contains(t, push, "STATE_FAILED", classMember("budget-exhausted"), "Reference: ")
 }
 
 func TestTheProductionExampleSurvivesADeploy(t *testing.T) {
