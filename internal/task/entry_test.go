@@ -30,7 +30,7 @@ func TestAClaimIsWrittenAsItsSample(t *testing.T) {
 		want := task.Claim{Owner: "OWNER", Message: "m", Route: "r", State: task.NamedTask, TaskID: "t", Upstream: "agent:9999", HasFailed: true}
 		_, writeErr := f.UpdateClaim(t.Context(), id, time.Second, time.Hour, func(task.Claim) task.Claim { return want })
 		stored, _ := f.Store.Get(t.Context(), task.KeyOf(f.Name, task.Claims, id))
-		got, err := f.UpdateClaim(t.Context(), id, time.Second, time.Hour, func(claim task.Claim) task.Claim { return claim })
+		got, err := f.Claim(t.Context(), id, time.Second)
 		if got != want || writeErr != nil || err != nil || string(stored) != sample(t, "claim-v2.json") {
 			t.Errorf("got %+v, %v and %v, from %s", got, writeErr, err, stored)
 		}
@@ -49,7 +49,7 @@ func TestAStoryAndAMarkAreWrittenAsTheirSamples(t *testing.T) {
 				t.Errorf("%s: got %s, %v and %v", name, stored, storyErr, markErr)
 			}
 		}
-		read, _ := f.UpdateStory(t.Context(), id, func(story task.Story) task.Story { return story })
+		read, _ := f.Story(t.Context(), id)
 		if marks, next, err := f.Actives(t.Context(), "", 1); !reflect.DeepEqual(marks, []task.Active{mark}) || !reflect.DeepEqual(read, story) || next != "" || err != nil {
 			t.Errorf("got %+v, %+v, %q and %v", read, marks, next, err)
 		}

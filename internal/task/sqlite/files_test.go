@@ -82,7 +82,7 @@ func TestAFileThatCannotBeReadIsLeftAndLoggedAndIsNoAbsence(t *testing.T) {
 		store := sqlite.Open(options(root, zap.New(core)))
 		defer store.CloseIdle()
 		ledger := task.Ledger{Options: task.Options{Store: store, Name: "agent", OnFault: func(string, error) {}}}
-		claim, err := ledger.UpdateClaim(t.Context(), id, time.Minute, 0, func(claim task.Claim) task.Claim { return claim })
+		claim, err := ledger.Claim(t.Context(), id, time.Minute)
 		return claim.Owner, err
 	}
 	if _, err := ownerOf("damaged"); !errors.Is(err, task.ErrUnreadable) || logs.FilterField(zap.String("file", file)).Len() != 1 {
